@@ -11,8 +11,8 @@ from pathlib import Path
 
 from token_budget.api.recall import recall
 from token_budget.core.markers import handle_for
+from token_budget.runtime.workspace import Workspace
 from token_budget.store.archive import Archive
-from token_budget.workspace import Workspace
 
 SPANS_PER_STORE = 300
 LINES_PER_SPAN = 26  # Which makes a store about 500 kB.

@@ -19,12 +19,13 @@ from pathlib import Path
 
 import numpy as np
 
+from token_budget.conversation.loading import load_history
 from token_budget.counting.counters import text_counter
 from token_budget.counting.framing import framing_for
 from token_budget.counting.framing.rules import Overheads
-from token_budget.counting.meter import RequestCounter
-from token_budget.sources import load_source
-from token_budget.workspace import Workspace
+from token_budget.counting.meter import RequestMeter
+from token_budget.models.profile import resolve_model
+from token_budget.runtime.workspace import Workspace
 
 OPAQUE_TAGS = {"image", "document", "audio_video", "encrypted_reasoning"}
 
@@ -45,11 +46,16 @@ class Row:
 
 
 def measure(record, workspace):
-    transcript = load_source(request=record["request"], model=record["model"], workspace=workspace).transcript
-    framing, counter = framing_for(record["model"], transcript.format_name), text_counter(record["model"], workspace)
+    transcript = load_history(request=record["request"], model=record["model"], workspace=workspace).transcript
+    framing, counter = (
+        framing_for(resolve_model(record["model"], workspace.config), transcript.format_name),
+        text_counter(record["model"], workspace),
+    )
 
     def tally(overheads):
-        return RequestCounter(transcript, replace(framing, overheads=overheads), counter).tally(transcript.messages)
+        return RequestMeter(transcript.preamble, replace(framing, overheads=overheads), counter).tally(
+            transcript.messages
+        )
 
     shipped, unframed = tally(framing.overheads), tally(Overheads()).tokens
     return Row(

@@ -12,12 +12,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from token_budget.client_logs.reading import read_log
-from token_budget.counting.counters import text_counter
-from token_budget.counting.meter import RequestMeter
-from token_budget.json_files import Document, parse_document
-from token_budget.sources import load_source
-from token_budget.workspace import Workspace
+from token_budget.clients.reading import read_log
+from token_budget.conversation.loading import load_history
+from token_budget.conversation.measuring import measure
+from token_budget.runtime.json_files import Document, parse_document
+from token_budget.runtime.workspace import Workspace
 
 
 class Request(NamedTuple):
@@ -42,8 +41,8 @@ def requests_in(path, workspace):
             continue
         seen = log.reported
         messages = (log.request.get("input") or log.request["messages"])[: seen.messages]
-        transcript = load_source(messages=messages, format=log.format_name, workspace=workspace).transcript
-        tally = RequestMeter(log.model, text_counter(log.model, workspace)).tally(transcript)
+        history = load_history(messages=messages, format=log.format_name, model=log.model, workspace=workspace)
+        tally = measure(history, workspace)
         guessed = sum(
             tokens[0]
             for raw, tokens in zip(messages, tally.part_tokens, strict=True)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from token_budget.api.read_excerpt import read_excerpt
 from token_budget.counting.counters import text_counter
-from token_budget.workspace import Workspace
+from token_budget.runtime.workspace import Workspace
 
 NOUNS = ("cart", "order", "user", "invoice", "token", "cache", "queue", "parser", "header", "ledger", "refund", "stock")
 STATES = ("empty", "missing", "valid", "stale", "error", "failure", "timeout", "large", "nested", "exception")

@@ -13,7 +13,7 @@ import tiktoken
 
 from text_samples import run_texts
 from token_budget.counting.counters import text_counter
-from token_budget.workspace import Workspace
+from token_budget.runtime.workspace import Workspace
 
 GENERATIONS = {"claude-sonnet-4-5": "4.5", "claude-opus-4-7": "4.7", "claude-opus-4-8": "4.8"}
 

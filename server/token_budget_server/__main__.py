@@ -2,6 +2,6 @@
 
 import sys
 
-from token_budget_server.cli import main
+from token_budget_server.cli.main import main
 
 sys.exit(main())

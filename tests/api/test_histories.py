@@ -23,7 +23,7 @@ from token_budget import (
     compact_messages,
     count_tokens,
 )
-from token_budget.file_access import create_file, make_private_folder
+from token_budget.runtime.files import create_file, make_private_folder
 
 MESSAGES = openai_chat("Be exact.", work_session())["messages"]
 FUZZ_SEEDS = int(os.environ.get("FUZZ_SEEDS", 100))

@@ -1,8 +1,8 @@
 import pytest
 
 from token_budget.core.markers import handle_for
+from token_budget.runtime.workspace import Workspace
 from token_budget.store.archive import Archive
-from token_budget.workspace import Workspace
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from pathlib import Path
 from token_budget.core.errors import FileError
 from token_budget.core.markers import handle_for
 from token_budget.store.archive import Archive
-from token_budget.workspace import Workspace
+from token_budget.runtime.workspace import Workspace
 
 archive = Archive(Workspace(project=Path(sys.argv[1]), data_folder=Path(sys.argv[2])))
 

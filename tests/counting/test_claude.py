@@ -12,7 +12,7 @@ from support.awkward_text import awkward_batches
 from token_budget.core.errors import CancelledError
 from token_budget.core.progress import observed_by
 from token_budget.counting.counters import text_counter
-from token_budget.workspace import Workspace
+from token_budget.runtime.workspace import Workspace
 
 ctok = pytest.importorskip("ctok", reason="ctok needs Python 3.12")
 claude = pytest.importorskip("token_budget.counting.claude")

@@ -9,7 +9,7 @@ import pytest
 from token_budget.core.errors import CancelledError, FileError, InputError
 from token_budget.core.progress import observed_by
 from token_budget.counting.counters import text_counter
-from token_budget.workspace import Workspace
+from token_budget.runtime.workspace import Workspace
 
 WORD_TOKENIZER = {
     "version": "1.0",

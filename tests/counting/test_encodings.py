@@ -20,7 +20,7 @@ from token_budget.core.errors import FileError, InputError
 from token_budget.counting import encodings
 from token_budget.counting.counters import text_counter
 from token_budget.counting.unicode_forms import composed
-from token_budget.workspace import Workspace
+from token_budget.runtime.workspace import Workspace
 
 TOKENS = [*(bytes([byte]) for byte in range(256)), b"  ", b"    ", b"hi", b" hi", b"\n\n"]
 VOCABULARY = b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for rank, token in enumerate(TOKENS))

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from token_budget import file_access
 from token_budget.core.errors import FileError, LimitError
 from token_budget.core.progress import observed_by
 from token_budget.counting import files
 from token_budget.counting.counters import text_counter
-from token_budget.workspace import Workspace
+from token_budget.runtime import files as file_access
+from token_budget.runtime.workspace import Workspace
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from token_budget.config import Config
+from token_budget.runtime.config import Config
 from token_budget.strategies.registry import reference
 
 PROJECT = Path(__file__).parents[2]

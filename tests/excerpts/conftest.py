@@ -2,7 +2,7 @@ import pytest
 
 from token_budget.api.read_excerpt import read_excerpt
 from token_budget.counting.counters import text_counter
-from token_budget.workspace import Workspace
+from token_budget.runtime.workspace import Workspace
 
 MODEL = "gpt-4o"
 

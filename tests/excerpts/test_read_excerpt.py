@@ -14,7 +14,7 @@ from token_budget.core.errors import CancelledError, FileError, InputError, Limi
 from token_budget.core.progress import observed_by
 from token_budget.excerpts import excerpt_text
 from token_budget.excerpts.lines import MAX_LINES
-from token_budget.workspace import Workspace
+from token_budget.runtime.workspace import Workspace
 
 STEPS = [f"step {number} is done" for number in range(1, 2001)]
 LOG = "\n".join([*STEPS[:999], "ERROR: the café has no milk", *STEPS[1000:]]) + "\n"

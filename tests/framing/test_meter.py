@@ -1,13 +1,10 @@
-from dataclasses import replace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.tallies import WordCounter, assistant, tally, transcript_of, user
+from support.tallies import WordCounter, assistant, meter_of, tally, transcript_of, user
 from token_budget.counting.counters import text_counter
-from token_budget.counting.meter import RequestMeter
-from token_budget.workspace import Workspace
+from token_budget.runtime.workspace import Workspace
 
 MODELS = (
     "gpt-4o",
@@ -164,24 +161,19 @@ def test_notes_are_few_however_many_kinds_of_block_there_are():
 
 def test_a_meter_tokenises_each_message_once_and_in_one_batch():
     counter, transcript = WordCounter(), transcript_of(CHAT)
-    meter = RequestMeter("gpt-4o", counter)
-    whole = meter.tally(transcript)
-    shorter = meter.tally(replace(transcript, messages=transcript.messages[1:]))
-    meter.tally(replace(transcript, messages=[*transcript.messages, *transcript_of([user("New")]).messages]))
+    meter = meter_of("gpt-4o", transcript, counter)
+    whole = meter.tally(transcript.messages)
+    shorter = meter.tally(transcript.messages[1:])
+    meter.tally([*transcript.messages, *transcript_of([user("New")]).messages])
     assert counter.batches == [[message["content"] for message in CHAT], ["New"]]
     assert shorter.tokens == whole.tokens - whole.message_tokens[0]
 
 
 def test_short_lived_messages_are_not_mistaken_for_one_another():
-    meter, transcript = RequestMeter("gpt-4o", WordCounter()), transcript_of([])
+    meter = meter_of("gpt-4o", transcript_of([]))
     for words in range(1, 30):
-        counted = meter.tally(replace(transcript, messages=transcript_of([user("w " * words)]).messages))
+        counted = meter.tally(transcript_of([user("w " * words)]).messages)
         assert counted.part_tokens == [(words,)]
-
-
-def test_a_meter_follows_a_change_of_preamble():
-    meter = RequestMeter("gpt-4o", WordCounter())
-    assert [meter.tally(transcript_of([], system=text)).system_tokens for text in ("a", "a b")] == [5, 6]
 
 
 TURNS = st.one_of(
@@ -197,7 +189,7 @@ TURNS = st.one_of(
 def test_a_chat_count_is_never_below_four_tokens_for_each_message_and_call_plus_the_text(turns):
     counter = text_counter("gpt-4o", Workspace())
     transcript = transcript_of([message for turn in turns for message in turn], "openai-chat")
-    counted = RequestMeter("gpt-4o", counter).tally(transcript)
+    counted = meter_of("gpt-4o", transcript, counter).tally(transcript.messages)
     for message, tokens in zip(transcript.messages, counted.message_tokens, strict=True):
         calls = [part.text for part in message.parts if part.kind == "call"]
         content = "\n".join(part.text for part in message.parts if part.kind != "call")

@@ -7,6 +7,8 @@ from token_budget.core.errors import LimitError
 from token_budget.core.preamble import Preamble, ToolDefinition
 from token_budget.counting.framing import framing_for
 from token_budget.formats.preambles import read_preamble
+from token_budget.models.profile import resolve_model
+from token_budget.runtime.config import Config
 
 MODELS = ("gpt-4o", "gpt-5", "claude-sonnet-4-5", "gemini-2.0-flash", "gemini-2.5-pro", "gemini-3-pro", "house-model")
 HELLO = [user("Hello")]
@@ -21,7 +23,11 @@ def read(**body):
 
 
 def spelt(model, schema):
-    return framing_for(model, "openai-chat").spell_tools([ToolDefinition("tide", "Next high tide", schema)]).text
+    return (
+        framing_for(resolve_model(model, Config()), "openai-chat")
+        .spell_tools([ToolDefinition("tide", "Next high tide", schema)])
+        .text
+    )
 
 
 @pytest.mark.parametrize(

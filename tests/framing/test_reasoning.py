@@ -1,9 +1,6 @@
-from dataclasses import replace
-
 import pytest
 
-from support.tallies import WordCounter, assistant, tally, transcript_of, user
-from token_budget.counting.meter import RequestMeter
+from support.tallies import WordCounter, assistant, meter_of, tally, transcript_of, user
 
 CIPHERTEXT = "Zm9v" * 1_000
 
@@ -103,6 +100,7 @@ def test_gemini_bills_thought_text_of_any_turn():
 
 
 def test_reasoning_counts_again_when_the_user_message_after_it_goes():
-    meter, transcript = RequestMeter("claude-sonnet-4-5", WordCounter()), transcript_of([*claude_loop(), user("Stop.")])
-    tallies = [meter.tally(replace(transcript, messages=transcript.messages[:end])) for end in (4, 3, 4)]
+    transcript = transcript_of([*claude_loop(), user("Stop.")])
+    meter = meter_of("claude-sonnet-4-5", transcript)
+    tallies = [meter.tally(transcript.messages[:end]) for end in (4, 3, 4)]
     assert [each.part_tokens[1][0] for each in tallies] == [0, 4, 0]

@@ -1,6 +1,6 @@
 import pytest
 
-from token_budget.workspace import Workspace
+from token_budget.runtime.workspace import Workspace
 
 OWN_MODEL = """
 [models.house]

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from token_budget import InputError, UnknownModelError, config, count_tokens, estimate_cost
-from token_budget.config import load_config
+from token_budget import InputError, UnknownModelError, count_tokens, estimate_cost
+from token_budget.runtime import config
+from token_budget.runtime.config import load_config
 
 DOCS = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
 OWN = "input_usd_per_mtok = 0.1\noutput_usd_per_mtok = 0.3\n"

@@ -7,11 +7,11 @@ from decimal import Decimal
 import pytest
 
 from token_budget import InputError, UnknownModelError, count_tokens, estimate_cost
-from token_budget.config import Config
+from token_budget.models.catalog import listings
 from token_budget.pricing.cache_saving import cache_saving
 from token_budget.pricing.cost import price
-from token_budget.pricing.price_data import listings
 from token_budget.pricing.usage import Usage
+from token_budget.runtime.config import Config
 
 DAY = date(2026, 10, 20)
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from token_budget import estimate_cost
-from token_budget.config import Config
 from token_budget.pricing.cost import cost_of
 from token_budget.pricing.forecast import Compaction, Loop
 from token_budget.pricing.rates import price_list
 from token_budget.pricing.usage import Usage
+from token_budget.runtime.config import Config
 
 
 def test_a_forecast_equals_the_sums_by_hand(house):

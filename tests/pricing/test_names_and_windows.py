@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from token_budget.config import Config
-from token_budget.core.model_names import bare_model_name, claude_model
-from token_budget.pricing import price_data
-from token_budget.pricing.lookup import find_listing
-from token_budget.pricing.models import context_window, model_table
+from token_budget.models import catalog as price_data
+from token_budget.models.lookup import find_listing
+from token_budget.models.names import bare_model_name, claude_model
+from token_budget.models.profile import resolve_model
+from token_budget.pricing.model_table import model_table
+from token_budget.runtime.config import Config
 
 SONNET = "anthropic/claude-sonnet-4-5"
 
@@ -78,7 +79,7 @@ def test_near_misses_do_not_resolve(typed):
 
 @given(st.text("claude-gpt4.5o/:@[1m]ftv0 \n\ud800", max_size=30))
 def test_any_name_gives_a_window_or_none(name):
-    window = context_window(name, Config())
+    window = resolve_model(name, Config()).context_window
     assert window is None or window > 0
 
 
@@ -106,7 +107,7 @@ def test_every_listed_model_is_found_by_its_provider_and_id():
     ],
 )
 def test_the_window_is_the_input_limit(model, tokens):
-    assert context_window(model, Config()) == tokens
+    assert resolve_model(model, Config()).context_window == tokens
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from decimal import Decimal
 import pytest
 
 from token_budget import FileError, InputError, Workspace, check_spend, estimate_cost, record_usage
-from token_budget.api.spending import Spend, add_replies
-from token_budget.client_logs import BilledReply
+from token_budget.clients.log import BilledReply
+from token_budget.spend.totals import Spend, add_replies
 from token_budget.store.ledger import Entry, Totals, writing_ledger
 
 pytestmark = pytest.mark.usefixtures("house")

@@ -11,9 +11,9 @@ from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion
 
 from token_budget import InputError
-from token_budget.config import Config
 from token_budget.pricing.cost import price
 from token_budget.pricing.usage import Usage, read_usage
+from token_budget.runtime.config import Config
 
 READ_ONLY = Usage(1_000, 50, 600)
 READ_AND_WRITTEN = Usage(1_000, 50, 600, {None: 300})

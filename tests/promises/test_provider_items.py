@@ -10,9 +10,10 @@ from langchain_core.messages import AIMessageChunk, HumanMessageChunk, ToolMessa
 
 from support.turns import SPELLINGS, Call, Reply, User, listed
 from token_budget import Workspace, annotate_groups, compact_messages
-from token_budget.api.measuring import meter_for
+from token_budget.clients import conventions
+from token_budget.conversation.loading import load_history
+from token_budget.conversation.measuring import meter_for
 from token_budget.core.engine import Plan, compact
-from token_budget.sources import load_source
 
 OUTPUT = "a line of output\n" * 200
 
@@ -158,10 +159,12 @@ def test_drops_that_fillers_undo_take_few_passes():
     filler = "[Compacted: messages were left out here]"
     turn = [user(filler), {"role": "system", "content": "Be brief."}, {"role": "assistant", "content": filler}]
     messages = [dict(message) for message in turn * 300] + [user(OUTPUT), assistant(text("Done.")), user("Last.")]
-    source = load_source(messages=messages, format="anthropic", workspace=Workspace())
+    source = load_history(messages=messages, format="anthropic", workspace=Workspace())
     meter = meter_for(source, Workspace())
-    before = meter.tally(source.transcript)
+    before = meter.tally(source.transcript.messages)
     meter.tally = Mock(wraps=meter.tally)
-    outcome = compact(source.transcript, source.format, meter, Plan([], before.tokens + before.margin_tokens - 1))
+    outcome = compact(
+        source.transcript, source.format, meter, Plan([], conventions, before.tokens + before.margin_tokens - 1)
+    )
     assert outcome.stage.tally.tokens < before.tokens
     assert meter.tally.call_count < 30

@@ -2,7 +2,7 @@ import json
 
 from real_clients.rig import call
 from token_budget import Workspace
-from token_budget.sources import read_client_log
+from token_budget.conversation.loading import read_client_log
 
 TOOLS = ("count_tokens", "annotate_groups", "check_spend")
 

@@ -7,7 +7,7 @@ import pytest
 from support.stdio import COMMAND
 from support.turns import openai_chat, work_session
 from token_budget import TOOL_NAMES, count_tokens
-from token_budget_server.cli import main
+from token_budget_server.cli.main import main
 
 HISTORY = openai_chat("Be exact.", work_session()) | {"model": "gpt-4o"}
 
@@ -87,7 +87,7 @@ def test_an_error_is_one_line_and_a_failing_status(capfd):
 
 def test_only_serving_imports_the_mcp_sdk():
     script = (
-        "import sys; from token_budget_server.cli import main\n"
+        "import sys; from token_budget_server.cli.main import main\n"
         "for tool in ('count', 'cost', 'annotate', 'compact'): assert main([tool, 'history.json']) == 0\n"
         "assert not {'mcp', 'mcp_types'} & set(sys.modules)"
     )

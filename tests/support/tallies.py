@@ -1,8 +1,11 @@
 """Counts requests with a counter whose results a test can work out by hand."""
 
+from token_budget.conversation.loading import load_history
+from token_budget.counting.framing import framing_for
 from token_budget.counting.meter import RequestMeter
-from token_budget.sources import load_source
-from token_budget.workspace import Workspace
+from token_budget.models.profile import resolve_model
+from token_budget.runtime.config import Config
+from token_budget.runtime.workspace import Workspace
 
 
 class WordCounter:
@@ -19,11 +22,17 @@ class WordCounter:
 
 
 def transcript_of(messages, format=None, **settings):
-    return load_source(request={"messages": messages, **settings}, format=format, workspace=Workspace()).transcript
+    return load_history(request={"messages": messages, **settings}, format=format, workspace=Workspace()).transcript
 
 
 def tally(model, messages, format=None, counter=None, **settings):
-    return RequestMeter(model, counter or WordCounter()).tally(transcript_of(messages, format, **settings))
+    transcript = transcript_of(messages, format, **settings)
+    return meter_of(model, transcript, counter).tally(transcript.messages)
+
+
+def meter_of(model, transcript, counter=None):
+    framing = framing_for(resolve_model(model, Config()), transcript.format_name)
+    return RequestMeter(transcript.preamble, framing, counter or WordCounter())
 
 
 def user(*content):

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from token_budget.api.read_excerpt import read_excerpt
     from token_budget.api.recall import recall
     from token_budget.api.record_usage import record_usage
-    from token_budget.harness import Compactor
-    from token_budget.workspace import Workspace
+    from token_budget.conversation.compactor import Compactor
+    from token_budget.runtime.workspace import Workspace
 
 __all__ = [
     "TOOL_NAMES",
@@ -57,7 +57,8 @@ TOOL_NAMES = (
     "record_usage",
     "check_spend",
 )
-_MODULES = {**{name: f"api.{name}" for name in TOOL_NAMES}, "Compactor": "harness", "Workspace": "workspace"}
+_MODULES = {name: f"api.{name}" for name in TOOL_NAMES}
+_MODULES |= {"Compactor": "conversation.compactor", "Workspace": "runtime.workspace"}
 
 if not TYPE_CHECKING:
 

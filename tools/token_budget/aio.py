@@ -6,7 +6,7 @@ from typing import Any
 
 import token_budget
 from token_budget.api.tool import Arguments, Returned
-from token_budget.threads import Job
+from token_budget.runtime.threads import Job
 
 
 def _in_thread(tool: Callable[Arguments, Returned]) -> Callable[Arguments, Coroutine[Any, Any, Returned]]:

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from token_budget.api import arguments as takes
-from token_budget.api.measuring import Measurement, anchored, meter_for
 from token_budget.api.tool import Reply, tool
-from token_budget.core import composition
+from token_budget.clients import conventions
+from token_budget.conversation import composition
+from token_budget.conversation.loading import LoadedHistory, load_history
+from token_budget.conversation.measuring import anchored, meter_for
 from token_budget.core.draft import start_draft
 from token_budget.core.engine import Plan, compact
 from token_budget.core.groups import GroupKind, group_messages
 from token_budget.core.repair import repair
-from token_budget.core.tally import Accuracy, Meter
-from token_budget.sources import Source, load_source
+from token_budget.core.tally import Accuracy, Meter, Tally
+from token_budget.runtime.workspace import Workspace
 from token_budget.strategies.default_chain import DEFAULT_CHAIN
-from token_budget.workspace import Workspace
 
 _TOP_SHARES = 8
 _TOP_GROUPS = 5
@@ -78,11 +79,11 @@ def annotate_groups(
     """Show what fills a context: tokens by kind, tool and file, repeated reads, each message group, problems, and
     what compaction would save."""
     workspace = workspace or Workspace()
-    source = load_source(
+    source = load_history(
         messages=messages, request=request, transcript=transcript, format=format, model=model, workspace=workspace
     )
     meter = meter_for(source, workspace, tokenizer)
-    measured = anchored(source, meter.tally(source.transcript))
+    measured = anchored(source, meter.tally(source.transcript.messages))
     read = source.transcript.messages
     groups = group_messages(read, split_replies=source.format.split_replies).groups
     sizes = [sum(measured.message_tokens[position] for position in group.positions) for group in groups]
@@ -93,7 +94,7 @@ def annotate_groups(
     uses = composition.tool_uses(read, groups, measured)
     faults = repair(start_draft(read), source.format, chained=source.transcript.preamble.chained).problems
     return Annotation(
-        model=source.model,
+        model=source.model.name,
         tokens=measured.tokens,
         accuracy=measured.accuracy,
         transcript=str(source.path) if source.path else None,
@@ -114,7 +115,7 @@ def annotate_groups(
     )
 
 
-def _by_kind(groups: Sequence[AnnotatedGroup], measured: Measurement) -> dict[str, int]:
+def _by_kind(groups: Sequence[AnnotatedGroup], measured: Tally) -> dict[str, int]:
     shares = Counter({"system": measured.system_tokens, "tool_definitions": measured.tool_definition_tokens})
     for group in groups:
         shares[group.kind] += group.tokens
@@ -127,8 +128,10 @@ def _top(shares: Sequence[composition.Share]) -> list[Share]:
     return [Share(**share._asdict()) for share in shares[:_TOP_SHARES]]
 
 
-def _possible_saving(source: Source, meter: Meter, workspace: Workspace) -> PossibleSaving | None:
-    outcome = compact(source.transcript, source.format, meter, Plan(DEFAULT_CHAIN, archiving=workspace.archiving))
+def _possible_saving(source: LoadedHistory, meter: Meter, workspace: Workspace) -> PossibleSaving | None:
+    outcome = compact(
+        source.transcript, source.format, meter, Plan(DEFAULT_CHAIN, conventions, archiving=workspace.archiving)
+    )
     after = outcome.stage.tally
     saved_tokens = outcome.tally_before.tokens - after.tokens
     if saved_tokens <= 0:

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, InstanceOf, WithJsonSchema
 
 from token_budget.api.tool import PythonOnly
-from token_budget.workspace import Workspace
-
-MAX_TOKENS = 10**12
+from token_budget.runtime.validation import MAX_TOKENS
+from token_budget.runtime.validation import PositiveTokens as PositiveTokens
+from token_budget.runtime.validation import Tokens as Tokens
+from token_budget.runtime.workspace import Workspace
 
 
 def _listed(given: object) -> object:
@@ -16,15 +17,7 @@ def _listed(given: object) -> object:
     return [str(each) if isinstance(each, Path) else each for each in given] if isinstance(given, list) else given
 
 
-def _no_truth_value(given: object) -> object:
-    if isinstance(given, bool):
-        raise ValueError("must be a number, not true or false")
-    return given
-
-
 OneOrMany = BeforeValidator(_listed)
-Tokens = Annotated[int, Field(ge=0, le=MAX_TOKENS), BeforeValidator(_no_truth_value)]
-PositiveTokens = Annotated[int, Field(gt=0, le=MAX_TOKENS), BeforeValidator(_no_truth_value)]
 Offset = Annotated[int, Field(ge=0)]
 
 MessagesArgument = list[Annotated[Any, WithJsonSchema({"type": "object"})]] | None

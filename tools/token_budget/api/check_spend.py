@@ -6,16 +6,16 @@ from typing import Annotated
 from pydantic import Field
 
 from token_budget.api import arguments as takes
-from token_budget.api import spending
 from token_budget.api.tool import tool
-from token_budget.config import Config
+from token_budget.conversation.loading import read_client_log
 from token_budget.core.errors import InputError, UnknownModelError
 from token_budget.pricing.cost import price
 from token_budget.pricing.usage import Usage
-from token_budget.replies import Reply, Usd
-from token_budget.sources import read_client_log
+from token_budget.runtime.config import Config
+from token_budget.runtime.replies import Reply, Usd
+from token_budget.runtime.workspace import Workspace
+from token_budget.spend import totals as spending
 from token_budget.store.ledger import reading_ledger
-from token_budget.workspace import Workspace
 
 _MODELS_SHOWN = 8
 _PROBLEMS_SHOWN = 5

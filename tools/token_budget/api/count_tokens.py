@@ -6,16 +6,17 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from token_budget.api import arguments as takes
-from token_budget.api.measuring import Status, Window, anchored, meter_for, status_of, window_for
 from token_budget.api.tool import Reply, tool
-from token_budget.core.composition import tokens_by_content
+from token_budget.conversation.composition import tokens_by_content
+from token_budget.conversation.loading import LoadedHistory, exactly_one, load_history
+from token_budget.conversation.measuring import Status, Window, anchored, meter_for, status_of, window_for
 from token_budget.core.preamble import Preamble
 from token_budget.core.tally import Accuracy
 from token_budget.counting.counters import Tokenizer, text_counter
 from token_budget.counting.files import count_files
-from token_budget.file_access import check_size
-from token_budget.sources import Source, exactly_one, load_source
-from token_budget.workspace import Workspace
+from token_budget.models.profile import resolve_model
+from token_budget.runtime.files import check_size
+from token_budget.runtime.workspace import Workspace
 
 
 class FileTokens(Reply):
@@ -75,24 +76,31 @@ def count_tokens(
     exactly_one(transcript=transcript, files=files, text=text, messages=messages, request=request)
     workspace = workspace or Workspace()
     if text is None and files is None:
-        source = load_source(
+        source = load_history(
             messages=messages, request=request, transcript=transcript, format=format, model=model, workspace=workspace
         )
         count, preamble = _count_history(source, workspace, tokenizer), source.transcript.preamble
     else:
         count = _count_texts(text, files, model or workspace.config.model, workspace, tokenizer, offset)
         preamble = Preamble()
-    window = window_for(count.model, preamble, workspace, context_window, reserved_output_tokens, safety_margin_tokens)
+    window = window_for(
+        resolve_model(count.model, workspace.config),
+        preamble,
+        workspace,
+        context_window,
+        reserved_output_tokens,
+        safety_margin_tokens,
+    )
     return count.model_copy(update=_budget(count, window, system_tokens))
 
 
-def _count_history(source: Source, workspace: Workspace, tokenizer: Tokenizer | None) -> TokenCount:
+def _count_history(source: LoadedHistory, workspace: Workspace, tokenizer: Tokenizer | None) -> TokenCount:
     meter = meter_for(source, workspace, tokenizer)
-    tally = meter.tally(source.transcript)
+    tally = meter.tally(source.transcript.messages)
     measured = anchored(source, tally)
     shares = {**tokens_by_content(source.transcript.messages, tally), "unexplained": measured.unexplained_tokens}
     return TokenCount(
-        model=source.model,
+        model=source.model.name,
         tokens=measured.tokens,
         accuracy=measured.accuracy,
         tokenizer=meter.counter.name,

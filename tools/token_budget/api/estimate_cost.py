@@ -10,20 +10,20 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from token_budget.api import arguments as takes
-from token_budget.api.measuring import Measurement, measure
-from token_budget.api.spending import CapArgument, Name
 from token_budget.api.tool import tool
-from token_budget.config import Config
+from token_budget.conversation.loading import LoadedHistory, exactly_one, load_history
+from token_budget.conversation.measuring import measure
 from token_budget.core.errors import InputError
-from token_budget.core.tally import Accuracy
+from token_budget.core.tally import Accuracy, Tally
+from token_budget.models.profile import resolve_model
 from token_budget.pricing.cost import Cost, cost_of
 from token_budget.pricing.forecast import Compaction, Loop
-from token_budget.pricing.models import context_window
 from token_budget.pricing.rates import PriceList, price_list
 from token_budget.pricing.usage import Usage
-from token_budget.replies import Reply, Usd
-from token_budget.sources import Source, exactly_one, load_source
-from token_budget.workspace import Workspace
+from token_budget.runtime.config import Config
+from token_budget.runtime.replies import Reply, Usd
+from token_budget.runtime.workspace import Workspace
+from token_budget.spend.totals import CapArgument, Name
 
 MAX_MODELS = 16
 MAX_TURNS = 10**9
@@ -138,7 +138,7 @@ def estimate_cost(
     if input_tokens is not None:
         prompts = dict.fromkeys(models or [model or config.model], _Prompt(input_tokens))
         return _estimate(prompts, question, config, compare=bool(models))
-    source = load_source(
+    source = load_history(
         messages=messages,
         request=request,
         transcript=transcript,
@@ -146,15 +146,15 @@ def estimate_cost(
         model=models[0] if models else model,
         workspace=workspace,
     )
-    estimate = _estimate(_count(source, models or [source.model], workspace), question, config, bool(models))
+    estimate = _estimate(_count(source, models or [source.model.name], workspace), question, config, bool(models))
     notes = [*(estimate.notes or ()), *source.problems] or None
     return estimate.model_copy(update={"transcript": str(source.path) if source.path else None, "notes": notes})
 
 
-def _count(source: Source, models: list[str], workspace: Workspace) -> dict[str, _Prompt]:
+def _count(source: LoadedHistory, models: list[str], workspace: Workspace) -> dict[str, _Prompt]:
     @functools.cache
-    def measure_for(model: str) -> Measurement:
-        return measure(dataclasses.replace(source, model=model), workspace)
+    def measure_for(model: str) -> Tally:
+        return measure(dataclasses.replace(source, model=resolve_model(model, workspace.config)), workspace)
 
     # A log hides the client's instructions and tools, which would be sent to any other model as well.
     hidden = 0
@@ -204,7 +204,7 @@ def _model_cost(model: str, prompt: _Prompt, prices: PriceList, question: _Quest
         raise InputError(f"`cache_ttl` for {model} is {' or '.join(prices.lifetimes)}; got {question.cache_ttl}.")
     writes = {question.cache_ttl: question.cache_write_tokens}
     usage = Usage(prompt.tokens, question.output_tokens, question.cache_read_tokens, writes)
-    cost, window = cost_of(usage, prices), context_window(model, config)
+    cost, window = cost_of(usage, prices), resolve_model(model, config).context_window
     forecast = _forecast(prices, usage, question.cache_ttl, question.outlook, window) if question.outlook else None
     return ModelCost(
         model=model,

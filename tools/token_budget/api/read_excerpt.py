@@ -11,8 +11,8 @@ from token_budget.core.errors import InputError
 from token_budget.core.markers import counted
 from token_budget.counting.counters import text_counter
 from token_budget.excerpts.allowance import Allowance
-from token_budget.file_access import read_text
-from token_budget.workspace import Workspace
+from token_budget.runtime.files import read_text
+from token_budget.runtime.workspace import Workspace
 
 DEFAULT_TOKENS = 1_700
 

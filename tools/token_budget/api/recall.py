@@ -11,8 +11,8 @@ from token_budget.core.markers import HANDLE
 from token_budget.counting.counters import text_counter
 from token_budget.excerpts.allowance import Allowance
 from token_budget.excerpts.pages import page
+from token_budget.runtime.workspace import Workspace
 from token_budget.store.archive import Archive
-from token_budget.workspace import Workspace
 
 DEFAULT_TEXT_TOKENS = 4_000
 DEFAULT_SEARCH_TOKENS = 1_500

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from pydantic import WithJsonSchema
 
 from token_budget.api import arguments as takes
-from token_budget.api import spending
 from token_budget.api.tool import tool
 from token_budget.pricing.usage import usage_figures, usage_from_figures
-from token_budget.replies import Reply, Usd
+from token_budget.runtime.replies import Reply, Usd
+from token_budget.runtime.workspace import Workspace
+from token_budget.spend import totals as spending
 from token_budget.store.ledger import Entry, writing_ledger
-from token_budget.workspace import Workspace
 
 
 class RecordedUsage(Reply):

@@ -5,12 +5,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from pydantic import ConfigDict, ValidationError, validate_call
+from pydantic import ConfigDict, validate_call
 
-from token_budget.collection import rare_collection
-from token_budget.core.errors import InputError, LimitError
-from token_budget.replies import Reply, Usd
-from token_budget.validation import explain
+from token_budget.core.errors import InputError
+from token_budget.runtime.replies import Reply, Usd
+from token_budget.runtime.validation import checked_input, within_limits
 
 __all__ = ["PythonOnly", "Reply", "Usd", "tool"]
 
@@ -24,6 +23,7 @@ class PythonOnly:
 
 def tool(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Check a tool's arguments against its signature. Its docstring is the description that a model reads."""
+    names = inspect.signature(function).parameters
 
     @functools.cache
     def checker() -> Callable[..., dict[str, Any]]:
@@ -38,16 +38,9 @@ def tool(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returne
     def checked(*positional: Arguments.args, **arguments: Arguments.kwargs) -> Returned:
         if positional:
             raise InputError(f"{function.__name__} takes keyword arguments only.")
-        try:
+        with checked_input(names):
             valid = checker()(**arguments)
-        except ValidationError as error:
-            raise InputError(explain(error, inspect.signature(function).parameters)) from None
-        try:
-            with rare_collection():
-                return function(*positional, **valid)
-        except RecursionError:
-            raise LimitError("The input nests deeper than the limit of about 1,000 levels, or holds itself.") from None
-        except MemoryError:
-            raise LimitError("The input needs more memory than this process may use. Split it.") from None
+        with within_limits():
+            return function(*positional, **valid)
 
     return checked

@@ -9,7 +9,7 @@ from token_budget.core.edits import Drop, Rewrite
 from token_budget.core.errors import TokenBudgetError
 from token_budget.core.fallback import DropOldest, ShortenLatestOutput, cannot_fit, droppable
 from token_budget.core.format import Format
-from token_budget.core.history import History, Strategy, Summarizer
+from token_budget.core.history import Conventions, History, Strategy, Summarizer
 from token_budget.core.progress import checkpoint
 from token_budget.core.protection import DEFAULT_PROTECTION, Protection, protected_origins
 from token_budget.core.repair import Repair, repair
@@ -21,6 +21,7 @@ from token_budget.core.transcript import Transcript
 @dataclass(frozen=True)
 class Plan:
     strategies: Sequence[Strategy]
+    conventions: Conventions
     budget_tokens: int | None = None
     target_tokens: int | None = None
     """Where to cut down to once the budget is passed. It is an aim; only the budget is a promise."""
@@ -61,10 +62,10 @@ def compact(transcript: Transcript, format: Format, meter: Meter, plan: Plan) ->
     chained = transcript.preamble.chained
     draft = start_draft(transcript.messages)
     repaired = repair(draft, format, chained=chained)
-    protected = protected_origins(repaired.draft, repaired.grouping.groups, plan.protect, plan.pinned)
+    protected = protected_origins(repaired.draft, repaired.grouping.groups, plan.protect, plan.pinned, plan.conventions)
     if chained:
         protected = dict.fromkeys(range(len(transcript.messages)), "items chained to an earlier response") | protected
-    setting = Setting(transcript, format, meter, protected, plan.archiving, plan.summarizer)
+    setting = Setting(transcript, format, meter, plan.conventions, protected, plan.archiving, plan.summarizer)
     start = Stage(setting, draft)
     outcome = Outcome(start, start.tally)
     if repaired.problems:

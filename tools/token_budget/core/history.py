@@ -1,6 +1,6 @@
 """What a strategy sees."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -12,6 +12,18 @@ from token_budget.core.transcript import Message, Part
 
 Summarizer = Callable[[str, str], str]
 """Takes instructions and a text, and returns a summary of the text."""
+
+
+class Conventions(Protocol):
+    """What is known of how clients write a conversation. The core is given it, and so names no client."""
+
+    def person_wrote(self, message: Message) -> bool: ...
+
+    def persons_words(self, text: str) -> str: ...
+
+    def file_read(self, call: Part) -> str | None: ...
+
+    def files_changed(self, call: Part) -> Iterator[str]: ...
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,7 @@ class History:
     spare_reasoning: frozenset[int]
     """Positions of the messages whose reasoning may be removed while the rest of them stays."""
     counter: TextCounter
+    conventions: Conventions
     archiving: bool
     measure: Callable[[Sequence[Edit]], int]
     """The tokens that these edits would leave, corrected for a change in the margin: they fit if this is in budget.

@@ -3,6 +3,8 @@
 import hashlib
 import re
 
+from token_budget.core.transcript import Message
+
 NOTE_OPENING = "[Compacted"
 HANDLE = re.compile(r"\br\d{12}\b")
 MARKER_TOKENS = 30
@@ -35,3 +37,8 @@ def quoted(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def is_note(message: Message) -> bool:
+    """Whether an earlier compaction wrote this message."""
+    return message.role == "user" and len(message.parts) == 1 and message.parts[0].text.startswith(NOTE_OPENING)

@@ -36,7 +36,6 @@ ToolChoice = Literal["auto", "none", "any", "named"]
 
 @dataclass(frozen=True)
 class Preamble:
-    model: str | None = None
     system: tuple[str, ...] = ()
     max_output_tokens: int | None = None
     chained: bool = False

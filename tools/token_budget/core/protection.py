@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
-from token_budget.core.authorship import is_note, person_wrote
 from token_budget.core.draft import ADDED, Draft
 from token_budget.core.groups import Group
+from token_budget.core.history import Conventions
+from token_budget.core.markers import is_note
 from token_budget.core.repair import awaits_results
 from token_budget.core.transcript import Message
 
@@ -15,12 +16,16 @@ PINNED = "pinned"
 
 
 def protected_origins(
-    draft: Draft, groups: Sequence[Group], protect: Collection[Protection], pinned: Iterable[int]
+    draft: Draft,
+    groups: Sequence[Group],
+    protect: Collection[Protection],
+    pinned: Iterable[int],
+    conventions: Conventions,
 ) -> dict[int, str]:
     """The reason for each protected message, by its index in the input."""
     messages = [entry.message for entry in draft]
     users = [position for position, message in enumerate(messages) if _is_users_turn(message)]
-    last = last_group(groups)
+    last, person_wrote = last_group(groups), conventions.person_wrote
     claims: dict[str, Iterable[int]] = {
         "provider state": (position for position, message in enumerate(messages) if message.has("state")),
         "the final call": last.positions if last and awaits_results(last, messages) else (),

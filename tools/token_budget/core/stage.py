@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from token_budget.core import markers
-from token_budget.core.authorship import is_note
 from token_budget.core.clipping import whole_cut
 from token_budget.core.draft import Draft, Entry, first_change, in_accepted_order, new_entry, revise, without_reasoning
 from token_budget.core.edits import Edit, Rewrite, Summarise
 from token_budget.core.format import Format
 from token_budget.core.groups import Group, group_messages
-from token_budget.core.history import History, Summarizer
+from token_budget.core.history import Conventions, History, Summarizer
+from token_budget.core.markers import is_note
 from token_budget.core.protection import opens_turn, turn_opening
 from token_budget.core.tally import Meter, Tally
 from token_budget.core.transcript import Message, Transcript
@@ -25,6 +25,7 @@ class Setting:
     original: Transcript
     format: Format
     meter: Meter
+    conventions: Conventions
     protected: Mapping[int, str]
     archiving: bool
     summarizer: Summarizer | None = None
@@ -63,8 +64,7 @@ class Stage:
 
     @cached_property
     def tally(self) -> Tally:
-        original = self.setting.original
-        return self.setting.meter.tally(Transcript(original.format_name, self.messages, original.preamble))
+        return self.setting.meter.tally(self.messages)
 
     @cached_property
     def protected(self) -> frozenset[int]:
@@ -118,6 +118,7 @@ class Stage:
             budget_tokens=budget_tokens,
             spare_reasoning=self.spare_reasoning,
             counter=self.setting.meter.counter,
+            conventions=self.setting.conventions,
             archiving=self.setting.archiving,
             measure=measure,
             summarizer=self.setting.summarizer,

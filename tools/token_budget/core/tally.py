@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from token_budget.core.transcript import Transcript
+from token_budget.core.transcript import Message
 
 Accuracy = Literal["exact", "close", "estimate"]
 
@@ -40,11 +40,13 @@ class Tally:
     margin_tokens: int = 0
     """How much more the provider may count, because of what was estimated."""
     notes: tuple[str, ...] = ()
+    unexplained_tokens: int | None = None
+    """What the provider reported beyond our count of a log, such as the client's own prompt. It is in `tokens`."""
 
 
 class Meter(Protocol):
     @property
     def counter(self) -> TextCounter: ...
 
-    def tally(self, transcript: Transcript) -> Tally:
-        """Count a request. A meter serves one call, and tokenises a message that it has seen only once."""
+    def tally(self, messages: Sequence[Message]) -> Tally:
+        """Count the request with these messages in it. A meter tokenises a message that it has seen only once."""

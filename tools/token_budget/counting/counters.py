@@ -2,28 +2,25 @@
 
 import math
 import operator
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from token_budget.core.errors import InputError
-from token_budget.core.model_names import bare_model_name, claude_model
 from token_budget.core.progress import checkpoint
 from token_budget.core.tally import Accuracy, TextCounter
 from token_budget.counting.encodings import VOCABULARY_OF, encoding_tokens
 from token_budget.counting.estimator import load_estimator
 from token_budget.counting.tokenizer_file import file_tokens
-from token_budget.workspace import Workspace
+from token_budget.models.profile import Model, resolve_model
+from token_budget.runtime.workspace import Workspace
 
 Tokenizer = str | Path | float | Callable[[str], int] | TextCounter
 
 _RATIO_MARGIN = 0.25
 _MIN_RATIO, _MAX_RATIO = 0.1, 100
 _TEXTS_PER_CHECKPOINT = 256
-_NEWER_OPENAI = re.compile(r"gpt-(?:[4-9]|[1-9]\d|audio|image|oss|realtime)|chatgpt-|o\d+(?:-|$)|codex-|computer-use-")
-_UNVERSIONED_CLAUDE = re.compile(r"claude(?!-instant|-v1)|(?:opus|sonnet|haiku)\b")
 
 
 @dataclass(frozen=True)
@@ -43,58 +40,32 @@ class _Counter:
         return counts
 
 
-def text_counter(model: str, workspace: Workspace, tokenizer: Tokenizer | None = None) -> TextCounter:
+def text_counter(model: Model | str, workspace: Workspace, tokenizer: Tokenizer | None = None) -> TextCounter:
     """The counter that `tokenizer` names, else the one configured for the model, else the best that is known for it.
 
     `tokenizer` is an encoding's name, the path of a `tokenizer.json`, characters per token, or the caller's own
     function or counter.
     """
-    settings = workspace.config.model_settings(model)
-    model = settings.same_as or model
+    model = resolve_model(model, workspace.config) if isinstance(model, str) else model
     if tokenizer is not None:
         return _chosen(tokenizer, model, workspace, workspace.allowed)
-    if settings.tokenizer is not None:
+    if model.settings.tokenizer is not None:
         # The config file is the user's own word, so its paths start beside it and need not be below a root.
-        return _chosen(settings.tokenizer, model, workspace, Workspace(project=workspace.data_folder).resolve)
+        return _chosen(model.settings.tokenizer, model, workspace, Workspace(project=workspace.data_folder).resolve)
     return _known(model, workspace)
 
 
-def _known(model: str, workspace: Workspace) -> TextCounter:
-    name = bare_model_name(model)
-    if claude := claude_model(model):
-        return _claude(claude.version)
-    if _UNVERSIONED_CLAUDE.match(name):
-        return _estimate("claude-4.7")  # An alias stands for a recent model, and this generation counts highest.
-    if name.startswith(("gemini", "gemma")):
-        return _estimate("gemini")
-    if encoding := _published_encoding(name):
-        return _Counter(encoding, "exact", encoding_tokens(encoding, workspace))
-    if _NEWER_OPENAI.match(name):
-        return _Counter("o200k_base", "close", encoding_tokens("o200k_base", workspace))
-    if re.match(r"qwen-?3\.5\b", name):
-        return _Counter("qwen3.5", "close", encoding_tokens("qwen3.5", workspace))
-    return _estimate("general")
-
-
-def _published_encoding(name: str) -> str | None:
-    from tiktoken import encoding_name_for_model
-
-    try:
-        # Deployment names spell gpt-4.1 as gpt-4-1, which tiktoken would take for a gpt-4.
-        return encoding_name_for_model(re.sub(r"^gpt-4-([15])(?=-|$)", r"gpt-4.\1", name))
-    except KeyError:
-        return None
-
-
-def _claude(version: tuple[int, int]) -> TextCounter:
-    if version < (3, 0):
-        return _estimate("general")
+def _known(model: Model, workspace: Workspace) -> TextCounter:
+    kind, name = model.tokenizer
+    if kind == "estimate":
+        return _estimate(name)
+    if kind != "claude":
+        return _Counter(name, "exact" if kind == "published" else "close", encoding_tokens(name, workspace))
     if find_spec("ctok") is None:
-        return _estimate("claude-3" if version < (4, 7) else "claude-4.7")
+        return _estimate("claude-3" if name == "v3" else "claude-4.7")
     from token_budget.counting.claude import claude_tokenizer
 
-    family = "v3" if version < (4, 7) else "v4.7" if version < (4, 8) else "v4.8"
-    return _Counter(f"ctok {family}", "close", claude_tokenizer(family))
+    return _Counter(f"ctok {name}", "close", claude_tokenizer(name))
 
 
 def _estimate(profile: str) -> TextCounter:
@@ -102,7 +73,7 @@ def _estimate(profile: str) -> TextCounter:
     return _Counter(f"{profile} estimate", "estimate", estimator.tokens, estimator.margin)
 
 
-def _chosen(tokenizer: Tokenizer, model: str, workspace: Workspace, locate: Callable[[str], Path]) -> TextCounter:
+def _chosen(tokenizer: Tokenizer, model: Model, workspace: Workspace, locate: Callable[[str], Path]) -> TextCounter:
     if isinstance(tokenizer, str | Path | int | float):
         return _named(str(tokenizer).strip(), model, workspace, locate)
     if callable(tokenizer):
@@ -114,9 +85,9 @@ def _chosen(tokenizer: Tokenizer, model: str, workspace: Workspace, locate: Call
     return tokenizer
 
 
-def _named(name: str, model: str, workspace: Workspace, locate: Callable[[str], Path]) -> TextCounter:
+def _named(name: str, model: Model, workspace: Workspace, locate: Callable[[str], Path]) -> TextCounter:
     if vocabulary := VOCABULARY_OF.get(name.lower()):
-        is_own = vocabulary == VOCABULARY_OF.get(_published_encoding(bare_model_name(model)) or "")
+        is_own = model.tokenizer.kind == "published" and vocabulary == VOCABULARY_OF.get(model.tokenizer.name)
         return _Counter(name.lower(), "exact" if is_own else "close", encoding_tokens(name, workspace))
     if name.lower().endswith(".json"):
         return _Counter(Path(name).name, "close", file_tokens(locate(name)))

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from token_budget.core.errors import FileError, InputError
 from token_budget.counting.unicode_forms import composed, count_unicode
-from token_budget.file_access import create_file, file_errors, make_private_folder, read_bytes
-from token_budget.workspace import Workspace
+from token_budget.runtime.files import create_file, file_errors, make_private_folder, read_bytes
+from token_budget.runtime.workspace import Workspace
 
 DOWNLOAD_TIMEOUT_SECONDS = 60.0
 _MAX_DOWNLOAD_BYTES = 8 << 20

@@ -14,8 +14,8 @@ from token_budget.core.progress import checkpoint
 from token_budget.core.tally import TextCounter
 from token_budget.counting.globs import EVERYTHING, Glob, parse_glob
 from token_budget.counting.ignore_rules import IgnoreRules, rules_above
-from token_budget.file_access import file_errors, read_text
-from token_budget.workspace import Workspace
+from token_budget.runtime.files import file_errors, read_text
+from token_budget.runtime.workspace import Workspace
 
 MAX_FILES = 100_000
 MAX_ENTRIES = 1_000_000

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from token_budget.core.errors import TokenBudgetError
-from token_budget.file_access import read_text
-from token_budget.workspace import Workspace
+from token_budget.runtime.files import read_text
+from token_budget.runtime.workspace import Workspace
 
 # In pathspec's regular expressions, a star is `[^/]*`.
 _REPEATED_STARS = re.compile(r"(?:\[\^/\]\*)+")

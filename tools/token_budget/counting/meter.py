@@ -8,8 +8,7 @@ from operator import attrgetter
 
 from token_budget.core.preamble import Preamble
 from token_budget.core.tally import Accuracy, Tally, TextCounter
-from token_budget.core.transcript import Message, Transcript
-from token_budget.counting.framing import framing_for
+from token_budget.core.transcript import Message
 from token_budget.counting.framing.message_costs import MessageCost, MessagePricer
 from token_budget.counting.framing.preamble_costs import preamble_cost
 from token_budget.counting.framing.rules import Framing
@@ -19,34 +18,18 @@ _MAX_NOTES = 8
 
 
 class RequestMeter:
-    """Serves one call. It remembers the messages that it has priced by identity, so they must not be mutated."""
+    """Counts any list of messages under one request's preamble.
 
-    def __init__(self, model: str, counter: TextCounter) -> None:
-        self.counter = counter
-        self._model = model
-        self._request: RequestCounter | None = None
+    It remembers the messages that it has counted by identity, so they must not be mutated.
+    """
 
-    def tally(self, transcript: Transcript) -> Tally:
-        if not self._request or not self._request.serves(transcript):
-            framing = framing_for(self._model, transcript.format_name)
-            self._request = RequestCounter(transcript, framing, self.counter)
-        return self._request.tally(transcript.messages)
-
-
-class RequestCounter:
-    """Counts any list of messages under one request's format and preamble."""
-
-    def __init__(self, transcript: Transcript, framing: Framing, counter: TextCounter) -> None:
-        self._format_name, self._preamble = transcript.format_name, transcript.preamble
-        self._framing, self._counter = framing, counter
+    def __init__(self, preamble: Preamble, framing: Framing, counter: TextCounter) -> None:
+        self._preamble, self._framing, self.counter = preamble, framing, counter
         self._preamble_cost = preamble_cost(self._preamble, framing, counter)
         self._pricer = MessagePricer(framing, counter, self._preamble.media_detail)
         self._costs: dict[int, MessageCost] = {}
         self._priced: list[Message] = []  # Kept alive, so that no other message gets one of their ids.
         self._has_reasoning = self._has_doubts = False
-
-    def serves(self, transcript: Transcript) -> bool:
-        return transcript.preamble is self._preamble and transcript.format_name == self._format_name
 
     def tally(self, messages: Sequence[Message]) -> Tally:
         costs = self._costs_of(messages)
@@ -60,7 +43,7 @@ class RequestCounter:
         fixed = self._preamble_cost
         tokens = self._request_tokens(messages) + fixed.system_tokens + fixed.tool_tokens + sum(message_tokens)
 
-        margin = tokens * self._counter.margin + fixed.margin_tokens + sum(doubt.margin_tokens for doubt in doubts)
+        margin = tokens * self.counter.margin + fixed.margin_tokens + sum(doubt.margin_tokens for doubt in doubts)
         if self._framing.evidence == "assumed":
             margin += (tokens - fixed.system_tokens - sum(map(sum, part_tokens))) * _ASSUMED_FRAMING_MARGIN
         notes = dict.fromkeys(chain(fixed.notes, (doubt.note for doubt in doubts if doubt.note)))
@@ -103,9 +86,9 @@ class RequestCounter:
         return overheads.request + overheads.implied_system * implied + self._preamble_cost.setting_tokens
 
     def _accuracy(self, messages: Sequence[Message]) -> Accuracy:
-        if self._counter.accuracy == "estimate" or self._framing.evidence == "assumed":
+        if self.counter.accuracy == "estimate" or self._framing.evidence == "assumed":
             return "estimate"
-        known = self._counter.accuracy == self._framing.evidence == "exact" and self._preamble_cost.plain
+        known = self.counter.accuracy == self._framing.evidence == "exact" and self._preamble_cost.plain
         return "exact" if known and all(map(_is_plain_text, messages)) else "close"
 
 

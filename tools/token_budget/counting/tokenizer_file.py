@@ -7,7 +7,7 @@ from typing import Any
 
 from token_budget.core.errors import InputError
 from token_budget.counting.unicode_forms import count_unicode
-from token_budget.file_access import file_errors, read_text
+from token_budget.runtime.files import file_errors, read_text
 
 
 def file_tokens(path: Path) -> Callable[[str], int]:

@@ -25,7 +25,6 @@ def read_preamble(format_name: str, body: Json) -> Preamble:
     limit = value_at(body, "max_completion_tokens", "max_output_tokens", "max_tokens")
     reasoning_context = text_at(body.get("reasoning"), "context")
     return Preamble(
-        model=text_at(body, "model") or None,
         system=tuple(text for key in _SYSTEM_KEYS for text in _texts(value_at(body, key))),
         max_output_tokens=limit if type(limit) is int and limit > 0 else None,
         chained=bool(value_at(body, "previous_response_id") or value_at(body, "conversation")),

@@ -7,7 +7,6 @@ from typing import Any
 
 from token_budget.core.errors import InputError
 from token_budget.core.format import Format
-from token_budget.core.model_names import claude_model
 from token_budget.core.progress import checkpoint
 from token_budget.core.transcript import Json, Message, Transcript
 from token_budget.formats import langchain
@@ -17,6 +16,7 @@ from token_budget.formats.gemini import GEMINI
 from token_budget.formats.openai_chat import OPENAI_CHAT
 from token_budget.formats.openai_responses import OPENAI_RESPONSES
 from token_budget.formats.preambles import read_preamble
+from token_budget.models.profile import Model
 
 _MESSAGES_PER_CHECKPOINT = 5_000
 FORMATS = {
@@ -49,7 +49,7 @@ def format_named(name: str) -> Format:
     raise InputError(f"Unknown format {name[:60]!r}. Use one of {', '.join(FORMATS)}, or leave it out.")
 
 
-def recognise(messages: Sequence[Any], body: Json, model: str) -> Format:
+def recognise(messages: Sequence[Any], body: Json, model: Model) -> Format:
     """The first message that only one format could hold decides. Plain text is told by what surrounds it."""
     if "messages" not in body and ("input" in body or "contents" in body):
         return OPENAI_RESPONSES if "input" in body else GEMINI
@@ -74,7 +74,7 @@ def recognise(messages: Sequence[Any], body: Json, model: str) -> Format:
             for number, raw in enumerate(objects)
         )
     )
-    return ANTHROPIC if fits_anthropic and claude_model(model) else OPENAI_CHAT
+    return ANTHROPIC if fits_anthropic and model.native_format == ANTHROPIC.name else OPENAI_CHAT
 
 
 def _only_format_of(raw: Json) -> Format | None:

@@ -3,12 +3,12 @@
 import math
 from decimal import Decimal
 
-from token_budget.config import Config
 from token_budget.core.errors import UnknownModelError
 from token_budget.pricing.cost import cost_of
 from token_budget.pricing.rates import price_list
 from token_budget.pricing.usage import Usage
-from token_budget.replies import Reply, Usd
+from token_budget.runtime.config import Config
+from token_budget.runtime.replies import Reply, Usd
 
 
 class CacheSaving(Reply):

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from token_budget.config import Config
 from token_budget.pricing.rates import PriceList, price_list, unpriced
 from token_budget.pricing.usage import Service, Usage
+from token_budget.runtime.config import Config
 
 _MILLION = 1_000_000
 _THOUSAND = 1_000

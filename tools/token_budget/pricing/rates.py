@@ -1,22 +1,19 @@
 """The rates that hold for one model, moment and kind of service."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-from token_budget.config import RATE_SETTINGS, Config, ModelSettings
 from token_budget.core.errors import UnknownModelError
-from token_budget.core.model_names import claude_model
-from token_budget.pricing.lookup import find_listing, nearest_names
-from token_budget.pricing.price_data import Listing, PriceRule, Rate, table_description
+from token_budget.models.catalog import Listing, PriceRule, Rate, table_description
+from token_budget.models.lookup import find_listing, nearest_names
+from token_budget.models.profile import Model, resolve_model
 from token_budget.pricing.usage import Service
+from token_budget.runtime.config import RATE_SETTINGS, Config, ModelSettings
 
 # Both providers that sell a longer cache lifetime charge twice the input rate for it.
 _LONG_WRITE_FACTOR = 2
-_CLAUDE_WRITE_FACTOR = Decimal("1.25")
-_VERTEX = re.compile(r"vertex|^projects/|^publishers/", re.IGNORECASE)
 # After these moments the Gemini API bills the model as its successor. Vertex AI does not, but shares the listing.
 _LAST_OWN_PRICE = {"gemini-2.5-pro": datetime(2026, 11, 30, tzinfo=UTC)}
 
@@ -44,8 +41,8 @@ class PriceList:
 
 def price_list(model: str, config: Config, at: datetime | None = None, service: Service = "standard") -> PriceList:
     """Raises `UnknownModelError` where the model, or this service for it, has no known price."""
-    settings = config.model_settings(model)
-    name = settings.same_as or model
+    profile = resolve_model(model, config)
+    settings, name = profile.settings, profile.real_name
     if settings.input_usd_per_mtok is not None:
         label, since, rates, variant = model, None, _own_rates(settings), {}
     else:
@@ -53,7 +50,7 @@ def price_list(model: str, config: Config, at: datetime | None = None, service: 
         if listing is None:
             raise unpriced(model, f"No price is known for {name!r}.{_suggestions(name)}")
         at = at or datetime.now(UTC)
-        if _VERTEX.search(name):
+        if profile.is_on_vertex:
             at = min(at, _LAST_OWN_PRICE.get(listing.id, at))
         rule = _standard_rule(listing, at)
         label, since, rates = f"{listing.provider}/{listing.id}", rule.start_date, dict(rule.rates)
@@ -68,9 +65,9 @@ def price_list(model: str, config: Config, at: datetime | None = None, service: 
         remedy = "batch_factor" if service == "batch" else "its rates"
         raise unpriced(model, f"No {service} rate is known for {label}.", remedy)
     rates |= variant
-    if claude_model(name):
-        rates.setdefault("cache_write_mtok", _scaled(rates["input_mtok"], _CLAUDE_WRITE_FACTOR))
-    lifetimes = _lifetimes(name, rates)
+    if profile.cache_write_factor:
+        rates.setdefault("cache_write_mtok", _scaled(rates["input_mtok"], profile.cache_write_factor))
+    lifetimes = _lifetimes(profile, rates)
     for lifetime in lifetimes[1:]:
         rates.setdefault(f"cache_write_{lifetime}_mtok", _scaled(rates["input_mtok"], _LONG_WRITE_FACTOR))
     return PriceList(label, rates, lifetimes, since, is_own=settings.input_usd_per_mtok is not None)
@@ -106,12 +103,12 @@ def _own_rates(settings: ModelSettings) -> dict[str, Rate]:
     }
 
 
-def _lifetimes(model: str, rates: Mapping[str, Rate]) -> tuple[str, ...]:
-    if "cache_write_1h_mtok" in rates or claude_model(model):
+def _lifetimes(model: Model, rates: Mapping[str, Rate]) -> tuple[str, ...]:
+    if "cache_write_1h_mtok" in rates or model.cache_write_factor:
         return ("5m", "1h")
     if "cache_write_mtok" not in rates:
         return ()
-    return ("30m", "12h") if "gpt-" in model.lower() else ("5m",)
+    return ("30m", "12h") if "gpt-" in model.real_name.lower() else ("5m",)
 
 
 def _scaled(rate: Rate, factor: Decimal | int) -> Rate:

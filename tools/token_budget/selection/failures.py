@@ -20,5 +20,5 @@ _REPORT = re.compile(
 
 
 def is_failure(line: str) -> bool:
-    """Whether the line reports a failure. Source code that merely raises or handles errors does not."""
+    """Whether the line reports a failure. LoadedHistory code that merely raises or handles errors does not."""
     return bool(_FAILURE_WORD.search(line.lower()) and _REPORT.search(line))

@@ -13,9 +13,9 @@ from itertools import accumulate, count, groupby
 
 from token_budget.core.errors import FileError, InputError, LimitError
 from token_budget.core.progress import checkpoint
-from token_budget.file_access import file_errors
+from token_budget.runtime.files import file_errors
+from token_budget.runtime.workspace import Workspace
 from token_budget.store.database import open_database, transaction
-from token_budget.workspace import Workspace
 
 MIGRATIONS = (
     """

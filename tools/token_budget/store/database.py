@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from token_budget.core.errors import FileError
-from token_budget.file_access import file_errors, make_private_folder
+from token_budget.runtime.files import file_errors, make_private_folder
 
 LOCK_TIMEOUT_SECONDS = 30
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from token_budget.file_access import file_errors
+from token_budget.runtime.files import file_errors
 from token_budget.store.database import open_database, transaction
 
 # Every time zone's midnight falls on a quarter of an hour, so a local day is a whole number of these.

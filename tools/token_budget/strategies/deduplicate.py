@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from token_budget.core import markers
-from token_budget.core.calls import arguments_of, file_read
+from token_budget.core.calls import arguments_of
 from token_budget.core.clipping import whole_cut
 from token_budget.core.edits import Edit, Rewrite
 from token_budget.core.history import History
@@ -33,7 +33,7 @@ class Deduplicate(StrategyModel):
                 call, result = history.part(call_spot), history.part(spot)
                 if result.media or result.failed:
                     continue
-                read = (call.name, _what_was_asked(call)) if file_read(call) else None
+                read = (call.name, _what_was_asked(call)) if history.conventions.file_read(call) else None
                 why = "repeated" if result.text in outputs else "read again" if read in reads else None
                 if why and spot in editable:
                     stub = whole_cut(result.text, history.handle(result.text))

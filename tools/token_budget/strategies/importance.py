@@ -6,11 +6,11 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from token_budget.core import markers
-from token_budget.core.authorship import is_note, person_wrote
 from token_budget.core.edits import Edit
 from token_budget.core.fallback import droppable
 from token_budget.core.groups import Group
 from token_budget.core.history import History
+from token_budget.core.markers import is_note
 from token_budget.strategies.base import StrategyModel, dropping
 
 
@@ -45,7 +45,9 @@ class Importance(StrategyModel):
 
 def _rank(history: History, group: Group) -> int:
     messages = [history.messages[position] for position in group.positions]
-    if group.kind == "system" or any(person_wrote(message) or is_note(message) for message in messages):
+    if group.kind == "system" or any(
+        history.conventions.person_wrote(message) or is_note(message) for message in messages
+    ):
         return 3
     if group.kind == "assistant_text":
         return 2

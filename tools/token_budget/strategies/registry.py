@@ -6,9 +6,10 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
-from token_budget.config import Config
 from token_budget.core.errors import InputError, LimitError
 from token_budget.core.history import Strategy
+from token_budget.runtime.config import Config
+from token_budget.runtime.validation import did_you_mean, explain
 from token_budget.strategies.base import StrategyModel
 from token_budget.strategies.deduplicate import Deduplicate
 from token_budget.strategies.default_chain import DEFAULT_CHAIN
@@ -21,7 +22,6 @@ from token_budget.strategies.summarization import Summarization
 from token_budget.strategies.tool_result_compaction import ToolResultCompaction
 from token_budget.strategies.truncate_tool_results import TruncateToolResults
 from token_budget.strategies.truncation import Truncation
-from token_budget.validation import did_you_mean, explain
 
 MAX_STRATEGIES = 50
 

@@ -7,7 +7,6 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from token_budget.core import markers
-from token_budget.core.authorship import person_wrote
 from token_budget.core.calls import brief_call, one_line
 from token_budget.core.edits import Edit, Summarise
 from token_budget.core.history import History
@@ -33,7 +32,10 @@ class ToolResultCompaction(StrategyModel):
             for group in all_but_last(tool_groups(history), self.keep_last_tool_call_groups)
             # A user's words can share a message with results, and a trace has no place for them.
             if group not in history.protected
-            and not any(person_wrote(history.messages[position]) for position in history.groups[group].positions)
+            and not any(
+                history.conventions.person_wrote(history.messages[position])
+                for position in history.groups[group].positions
+            )
         ]
         edits: list[Edit] = []
         for _, neighbours in groupby(enumerate(older), lambda found: found[1] - found[0]):

@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from token_budget.core.calls import arguments_of
-from token_budget.core.model_names import ClaudeModel, claude_model
 from token_budget.core.preamble import OutputSchema, ToolDefinition
 from token_budget.core.transcript import Part
 from token_budget.counting.framing.media_costs import claude_media
 from token_budget.counting.framing.rules import Framing, Overheads, Reasoning, Spelling
 from token_budget.counting.framing.shapes import ascii_json, indented_json, spaced_json
+from token_budget.models.profile import Model
 
-_NEWEST = ClaudeModel("sonnet", (5, 5))
+_NEWEST = ("sonnet", (5, 5))
 _TO_4_6 = Overheads(
     request=4,
     message=3,
@@ -58,9 +58,9 @@ _BUILT_IN_FROM_4_7 = _BUILT_IN_TOOLS | {"bash": 325, "text_editor": 974}
 _KEEPS_ALL_THINKING_FROM = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5)}
 
 
-def claude_framing(model: str) -> Framing:
-    family, version = claude_model(model) or _NEWEST
-    if (family, version) == ("sonnet", (3, 5)) and "0620" not in model:
+def claude_framing(model: Model) -> Framing:
+    family, version = (model.family, model.version) if model.version else _NEWEST
+    if (family, version) == ("sonnet", (3, 5)) and "0620" not in model.real_name:
         version = (3, 7)  # The second release of 3.5 Sonnet has the tool prompt of its successor.
     name, overheads, argument_tokens = next(row[1:] for row in _GENERATIONS if version >= row[0])
     free, forced = next(row[2:] for row in _TOOL_PROMPTS if version >= row[0] and row[1] in ("", family))

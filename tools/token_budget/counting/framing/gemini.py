@@ -1,6 +1,5 @@
 """Gemini bills tools in one of three ways: by their strings alone, as Python code, or in its own tagged notation."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,22 +10,20 @@ from token_budget.core.transcript import Part
 from token_budget.counting.framing.media_costs import gemini_media
 from token_budget.counting.framing.rules import Framing, Overheads, Reasoning, Spelling
 from token_budget.counting.framing.shapes import NO_DEFAULT, Shape, ShapeReader, compact_json, spaced_json
+from token_budget.models.profile import Model
 
 _NEWEST = (3, 6)
 _KEEPS_ALL_REASONING_FROM = (3, 5)
-_VERSION = re.compile(r"gemini-(?:live-)?(\d)(?:[.-](\d))?(?!\d)")
-_VERTEX = re.compile(r"vertex|publishers/google/")
 _PYTHON_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _TURNS = Overheads(system_text=1, message=1)
 _SIGNATURES = Reasoning("current_turn", 130, 0.209, text_always_billed=True, signed_parts=True)
 _FREE_SIGNATURES = replace(_SIGNATURES, signed_parts=False, tokens_per_char=0)
 
 
-def gemini_framing(model: str) -> Framing:
-    found = _VERSION.search(model.lower())
-    version = (int(found[1]), int(found[2] or 0)) if found else _NEWEST
+def gemini_framing(model: Model) -> Framing:
+    version = model.version or _NEWEST
     media = gemini_media(version)
-    if version < (2, 5) or _VERTEX.search(model.lower()):
+    if version < (2, 5) or model.is_on_vertex:
         spellers = (_tool_strings, _schema_strings, media, _part_strings, _part_strings)
         return Framing("Gemini 2.0 and Vertex AI", Overheads(), _FREE_SIGNATURES, *spellers, name_repeats=2)
     if version < (3, 0):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from token_budget.core.model_names import bare_model_name
 from token_budget.core.preamble import OutputSchema, ToolDefinition
 from token_budget.counting.framing.media_costs import openai_media
 from token_budget.counting.framing.rules import Framing, Overheads, Reasoning, Retention, Spelling
 from token_budget.counting.framing.shapes import NO_DEFAULT, Shape, ShapeReader, compact_json
+from token_budget.models.profile import Model
 
 _MESSAGES = Overheads(request=3, system_text=4, message=4, participant_name=1, further_text=1, reasoning=3, call=5)
 _CHAT_4 = replace(
@@ -30,18 +30,13 @@ _RETENTION: tuple[tuple[tuple[int, int], Retention], ...] = (
     ((5, 4), "until_answered"),
     ((0, 0), "current_turn"),
 )
-_GPT = re.compile(r"(?:chat)?gpt-(?:35|(\d\d?)(?:\.(\d\d?))?)")
-_O_SERIES = re.compile(r"o\d|codex-mini|computer-use")
 _TYPE_NAMES = {"integer": "number", "": "any"}
 _UNSHOWN_SCHEMA_KEYS = ("required", "additionalProperties")
 
 
-def openai_framing(model: str, responses: bool) -> Framing:
-    name = bare_model_name(model)
-    gpt = _GPT.match(name)
-    version = (int(gpt[1] or 3), int(gpt[2] or 0)) if gpt else (0, 0)
-    family = "gpt-5" if version >= (5, 0) else "o-series" if _O_SERIES.match(name) else "gpt-4"
-    known = bool(gpt) or family == "o-series"
+def openai_framing(model: Model, responses: bool) -> Framing:
+    name, version, known = model.bare_name, model.version or (0, 0), model.maker == "openai"
+    family = "gpt-5" if version >= (5, 0) else "o-series" if model.family == "o-series" else "gpt-4"
     exact = known and family == "gpt-4" and not re.search("audio|realtime|transcribe|tts|search|instruct|0301", name)
     kept = next(kept for first, kept in _RETENTION if version >= first)
     return Framing(

@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import accumulate
 from typing import NamedTuple
 
-from token_budget.core.calls import arguments_of, file_read, files_changed, one_line
+from token_budget.core.calls import arguments_of, one_line
 from token_budget.core.groups import Group, Spot
 from token_budget.core.history import History
 from token_budget.core.progress import checkpoint
@@ -144,7 +144,7 @@ def _exchanged(history: History, group: Group) -> Iterator[Passage]:
         arguments = arguments_of(call)
         values = list(values_in(arguments))
         command = " ".join(value.text[:300] for value in values if value.key in _COMMAND_KEYS)
-        source, path = _purpose(call._replace(arguments=arguments), command)
+        source, path = _purpose(history, call._replace(arguments=arguments), command)
         folders = path.replace("\\", "/").split("/")
         subject = "/".join(folders[-3:]) if path and source in (Source.READ, Source.ECHO) else command
         telling = (value.text[:_SUBJECT_CHARS] for value in values[:3] if len(value.text) > 2)
@@ -160,11 +160,11 @@ def _exchanged(history: History, group: Group) -> Iterator[Passage]:
             yield from _of_text(history, origin, source)
 
 
-def _purpose(call: Part, command: str) -> tuple[Source, str]:
+def _purpose(history: History, call: Part, command: str) -> tuple[Source, str]:
     """The source of a call's result, and the path of the file that the call is about."""
-    if path := next(files_changed(call), None):
+    if path := next(history.conventions.files_changed(call), None):
         return Source.ECHO, path
-    if path := file_read(call):
+    if path := history.conventions.file_read(call):
         return Source.READ, path
     searches = _SEARCH.search(f"{call.name} {command.partition('|')[0]}".lower())
     named = _FILE_NAME.search(command or call.text[:300])

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from itertools import pairwise
 
-from token_budget.core.authorship import person_wrote
 from token_budget.core.groups import Group
 from token_budget.core.history import History
 from token_budget.core.markers import MARKER_TOKENS
@@ -30,7 +29,7 @@ def reserved_groups(history: History, room_tokens: float, results: Collection[in
             continue
         messages = [history.messages[position] for position in positions]
         texts = tuple(message.text for message in messages)
-        by_person = any(message.role == "system" or person_wrote(message) for message in messages)
+        by_person = any(message.role == "system" or history.conventions.person_wrote(message) for message in messages)
         tokens = history.group_tokens[group.id] - _result_tokens(history, group)
         is_repeat = (
             texts in seen and (tokens > _LONGEST_REPEAT_TOKENS or not by_person) and not messages[0].has("media")

@@ -3,9 +3,9 @@
 import re
 from itertools import pairwise
 
-from token_budget.core.authorship import is_note, person_wrote
 from token_budget.core.calls import one_line
 from token_budget.core.history import History
+from token_budget.core.markers import is_note
 
 _FENCED_LINE = re.compile(r"^```\w*\n(.+)", re.MULTILINE)
 
@@ -19,7 +19,7 @@ def text_results(history: History) -> frozenset[int]:
         for before, group in pairwise(history.groups)
         if (before.kind, group.kind) == ("assistant_text", "user")
         and not is_note(message := history.messages[group.positions[0]])
-        and not person_wrote(message)
+        and not history.conventions.person_wrote(message)
     )
 
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
 
-from token_budget.core.authorship import is_note, persons_words
-from token_budget.core.calls import brief_call, files_changed, one_line
+from token_budget.core.calls import brief_call, one_line
 from token_budget.core.groups import Group
 from token_budget.core.history import History
+from token_budget.core.markers import is_note
 from token_budget.core.progress import checkpoint
 from token_budget.selection.failures import is_failure
 
@@ -86,7 +86,7 @@ def _items(history: History, group: Group) -> Iterator[Item]:
         if is_note(message):
             yield from _from_earlier_note(message.text)
         elif message.role == "user":
-            words = (persons_words(part.text) for part in message.parts if part.kind == "text")
+            words = (history.conventions.persons_words(part.text) for part in message.parts if part.kind == "text")
             yield from _from_person("\n".join(words))
         elif message.role == "assistant":
             yield from _from_assistant(message.text, is_answer=not group.exchanges)
@@ -95,7 +95,7 @@ def _items(history: History, group: Group) -> Iterator[Item]:
         if result and (error := _error_in(result.text, result.failed)):
             yield ERRORS, f"> {brief_call(call, 60)} → {one_line(error, _ITEM_CHARS - 60)}"
         if not (result and result.failed):
-            yield from ((FILES, _bullet(path)) for path in files_changed(call))
+            yield from ((FILES, _bullet(path)) for path in history.conventions.files_changed(call))
 
 
 def _from_earlier_note(text: str) -> Iterator[Item]:

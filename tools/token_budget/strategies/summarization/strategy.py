@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from token_budget.core import markers
-from token_budget.core.authorship import is_note
 from token_budget.core.clipping import clip
 from token_budget.core.edits import Edit, Summarise
 from token_budget.core.history import History
+from token_budget.core.markers import is_note
 from token_budget.core.transcript import Part
 from token_budget.strategies.base import StrategyModel
 from token_budget.strategies.summarization.extractive import extractive_summary

@@ -1,0 +1,136 @@
+"""Resolves `transcript`: a path below a root, one of this project's client logs, or "current"."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from token_budget.clients.cline import session as cline_session
+from token_budget.clients.codex import log as codex
+from token_budget.clients.folders import (
+    LogFolder,
+    claude_folders,
+    claude_home,
+    cline_manifest,
+    field_in_head,
+    other_folders,
+)
+from token_budget.clients.side_files import listed
+from token_budget.core.errors import FileError, InputError
+from token_budget.core.progress import checkpoint
+from token_budget.runtime.workspace import Workspace
+
+CURRENT = "current"
+
+_ACTIVE_SECONDS = 600
+_LOGS_LISTED = 8
+
+
+class _Candidate(NamedTuple):
+    modified: float
+    path: Path
+
+
+def locate_log(transcript: Path, workspace: Workspace) -> Path:
+    """The resolved path. The clients' folders are outside the roots, and serve only this project's logs."""
+    if str(transcript).strip().lower() == CURRENT:
+        return _current(project_of(workspace))
+    try:
+        return workspace.quotable(transcript)
+    except FileError:
+        resolved, project = workspace.resolve(transcript), project_of(workspace)
+        folders = (*claude_folders(project), *other_folders())
+        if not workspace.allows(resolved) and any(folder.holds(resolved, project) for folder in folders):
+            return resolved
+        raise
+
+
+def project_of(workspace: Workspace) -> Path:
+    """Claude Code names its project, in case the server was started in a folder below it."""
+    project = workspace.resolve(".")
+    named = workspace.resolve(os.environ.get("CLAUDE_PROJECT_DIR") or ".")
+    return named if project.is_relative_to(named) else project
+
+
+def _current(project: Path) -> Path:
+    if (first_id := os.environ.get("CLAUDE_CODE_SESSION_ID")) and (log := _claude_codes(first_id, project)):
+        return log
+    logs = list(islice(_newest_first((*claude_folders(project), *other_folders()), project), _LOGS_LISTED + 1))
+    thread_id = os.environ.get("CODEX_THREAD_ID")
+    callers = [log for log in logs if (thread_id and log.path.stem.endswith(thread_id)) or _is_parents(log.path)]
+    if not logs:
+        raise FileError(
+            f"No log of Claude Code, Cline, Codex or Gemini CLI was found for the project {project}. "
+            "Start the server in the project's folder, or pass the log's path as `transcript`."
+        )
+    logs = callers or logs
+    active = [log for log in logs if time.time() - log.modified < _ACTIVE_SECONDS]
+    return _only(active or logs)
+
+
+def _claude_codes(first_id: str, project: Path) -> Path | None:
+    """The id in a server's environment is that of the first conversation, and is stale after `/clear`."""
+    logs = list(_newest_first(claude_folders(project), project))
+    if live_id := _live_session_id():
+        for log in logs:
+            if log.path.stem == live_id:
+                return log.path
+        if os.environ.get("CLAUDE_PROJECT_DIR"):
+            raise FileError(
+                f"Claude Code has saved no log of conversation {live_id[:40]} for {project} yet. Ask again."
+            )
+    # Any log that was written after the first one's last line may be the one that replaced it.
+    ids = [log.path.stem for log in logs]
+    return _only(logs[: ids.index(first_id) + 1]) if first_id in ids else None
+
+
+def _live_session_id() -> str:
+    """Each running Claude Code keeps its conversation's id in sessions/<process id>.json."""
+    socket = os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET")
+    process_ids = (str(os.getppid()), os.environ.get("CLAUDE_PID"))
+    entries = sorted(listed(claude_home() / "sessions", "*.json"), key=lambda entry: entry.stem != process_ids[0])
+    for entry in entries:
+        # The socket's path still tells where a launcher, such as uvx, stands between the client and us.
+        if entry.stem in process_ids or field_in_head(entry, "messagingSocketPath") == socket:
+            return field_in_head(entry, "sessionId")
+    return ""
+
+
+def _is_parents(log: Path) -> bool:
+    """Whether the Cline that started this process is running the session now."""
+    manifest = cline_manifest(log)
+    return field_in_head(manifest, "pid") == str(os.getppid()) and field_in_head(manifest, "status") == "running"
+
+
+def _newest_first(folders: Iterable[LogFolder], project: Path) -> Iterator[_Candidate]:
+    """The project's conversations. A file is opened only when its turn comes, since a user may have thousands."""
+    found = {Path(os.path.realpath(path)): folder for folder in folders for path in listed(folder.path, folder.pattern)}
+    for log in sorted((_Candidate(_modified(path), path) for path in found), reverse=True):
+        checkpoint()
+        if log.modified and found[log.path].holds(log.path, project) and not _is_subagents(log.path):
+            yield log
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0
+
+
+def _is_subagents(log: Path) -> bool:
+    if log.name.endswith(cline_session.SUFFIX):
+        return log.name != log.parent.name + cline_session.SUFFIX
+    return log.name.startswith("agent-") or (log.name.startswith("rollout-") and bool(codex.parent_thread(log)))
+
+
+def _only(logs: list[_Candidate]) -> Path:
+    if len(logs) == 1:
+        return logs[0].path
+    lines = [f"{path} (written {datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S})" for at, path in logs[:_LOGS_LISTED]]
+    more = ["and older ones"] if len(logs) > _LOGS_LISTED else []
+    heading = '"current" could mean several of this project\'s logs. Pass one as `transcript`; the newest is first:'
+    raise InputError("\n".join([heading, *lines, *more]))

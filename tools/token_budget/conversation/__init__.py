@@ -1,0 +1,1 @@
+"""Loading, measuring and compacting one conversation, once or on every turn."""

@@ -1,0 +1,89 @@
+"""What a history's tokens are spent on."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from token_budget.clients.conventions import file_read, files_changed
+from token_budget.core.calls import brief_call, one_line
+from token_budget.core.groups import Group
+from token_budget.core.tally import Tally
+from token_budget.core.transcript import Message, Part
+
+_PART_LABELS = {"call": "tool_calls", "result": "tool_results", "reasoning": "reasoning", "media": "media"}
+_PREVIEW_CHARS = 70
+
+
+class ToolUse(NamedTuple):
+    call: Part
+    call_tokens: int
+    result_tokens: int
+
+
+class Share(NamedTuple):
+    name: str
+    calls: int
+    tokens: int
+
+
+def tokens_by_content(messages: Sequence[Message], tally: Tally) -> dict[str, int]:
+    """By role or kind of part. With `framing`, it adds up to the tally."""
+    shares = defaultdict(int, system=tally.system_tokens, tool_definitions=tally.tool_definition_tokens)
+    labels = [_PART_LABELS.get(part.kind, role) for role, parts, _, _ in messages for part in parts]
+    for label, tokens in zip(labels, chain.from_iterable(tally.part_tokens), strict=True):
+        shares[label] += tokens
+    return {**shares, "framing": tally.tokens - sum(shares.values())}
+
+
+def tool_uses(messages: Sequence[Message], groups: Sequence[Group], tally: Tally) -> list[ToolUse]:
+    tokens = tally.part_tokens
+    return [
+        ToolUse(
+            messages[call.position].parts[call.part],
+            tokens[call.position][call.part],
+            tokens[result.position][result.part] if result else 0,
+        )
+        for group in groups
+        for call, result in group.exchanges
+    ]
+
+
+def by_tool(uses: Sequence[ToolUse]) -> list[Share]:
+    return _shares((use.call.name, use.call_tokens + use.result_tokens) for use in uses)
+
+
+def by_file(uses: Sequence[ToolUse]) -> list[Share]:
+    """Reading and changing alike. A call that changes several files is shared among them."""
+
+    def spent() -> Iterator[tuple[str, int]]:
+        for use in uses:
+            paths = [path] if (path := file_read(use.call)) else list(dict.fromkeys(files_changed(use.call)))
+            yield from ((path, (use.call_tokens + use.result_tokens) // len(paths)) for path in paths)
+
+    return _shares(spent())
+
+
+def repeated_reads(uses: Sequence[ToolUse]) -> list[Share]:
+    """The files that were read more than once, with the tokens of all but their last read."""
+    reads = [(path, use.result_tokens) for use in uses if (path := file_read(use.call))]
+    last = dict(reads)
+    earlier = (share._replace(tokens=share.tokens - last[share.name]) for share in _shares(iter(reads)))
+    return sorted((share for share in earlier if share.calls > 1), key=lambda share: -share.tokens)
+
+
+def preview(group: Group, messages: Sequence[Message]) -> str:
+    if group.exchanges:
+        call = group.exchanges[0].call
+        return brief_call(messages[call.position].parts[call.part], _PREVIEW_CHARS)
+    texts = (part.text for position in group.positions for part in messages[position].parts if part.text)
+    return one_line(next(texts, ""), _PREVIEW_CHARS)
+
+
+def _shares(spent: Iterator[tuple[str, int]]) -> list[Share]:
+    calls: Counter[str] = Counter()
+    tokens: Counter[str] = Counter()
+    for name, amount in spent:
+        calls[name] += 1
+        tokens[name] += amount
+    return [Share(name, calls[name], total) for name, total in tokens.most_common()]

@@ -1,0 +1,125 @@
+"""Finds the listing that a typed model name means. Known decorations are taken off; nothing is guessed."""
+
+import dataclasses
+import difflib
+import functools
+import re
+from collections.abc import Iterator
+
+from token_budget.models.catalog import Listing, listings, provider_ids
+from token_budget.models.names import bare_model_name, plain_name, spelling_key, undated
+
+# Who is meant when a name has no provider. Google is late because it also sells other makers' models.
+_MAKERS = (
+    *("anthropic", "openai", "x-ai", "deepseek", "mistral", "moonshotai", "zhipuai", "minimax", "meta", "cohere"),
+    *("google", "voyageai", "cursor"),
+)
+_RESELLERS = {
+    "azure": ("openai", "anthropic", "deepseek", "x-ai", "moonshotai"),
+    "google": ("anthropic",),
+}
+_PROVIDER_SPELLINGS = {
+    "aws": r"(?:amazon-|aws-)?bedrock(?:-converse)?",
+    "azure": r"azure-(?:ai|openai)",
+    "fireworks": r"fireworks-ai",
+    "google": r"gemini|models|publishers|projects|(?:google-)?vertex.*|google-(?:gla|genai|anthropic-vertex)",
+    "mistral": r"mistralai",
+    "moonshotai": r"moonshot",
+    "openai": r"openai-(?:chat|responses)",
+    "together": r"together-?ai",
+    "x-ai": r"xai",
+    "zai": r"z-ai",
+}
+_OWN_NAMES = {
+    "aws": re.compile(r"arn:aws[a-z-]*:bedrock:|(?:[a-z-]+\.)?[a-z][a-z0-9]*[a-z]\.[a-z]"),
+    "google": re.compile(r"claude-[^/:]*@"),
+    "fireworks": re.compile(r"accounts/fireworks/"),
+    "cloudflare": re.compile(r"@cf/"),
+    "databricks": re.compile(r"databricks-"),
+    "perplexity": re.compile(r"sonar"),
+}
+_FINE_TUNED = re.compile(r"ft:([^:]+).*|(.+)\.ft-.*")
+_CLOUD_REVISION = re.compile(r"(?:-v\d+|-\d(?=:))(?::\d+(?::\d+k)?)?$")
+_CHANNEL = re.compile(r"-(?:latest|preview|exp|customtools|[01]\d-?[0-3]\d|[01]\d-20\d\d|2\d[01]\d)$")
+_VERSION_FIRST = re.compile(r"^claude-(\d(?:-\d)?)-([a-z]+)")
+
+
+@functools.lru_cache(maxsize=1_024)
+def find_listing(model: str) -> Listing | None:
+    provider, name = _split_provider(plain_name(model))
+    if fine_tuned := _FINE_TUNED.fullmatch(name):
+        name = f"ft:{fine_tuned[1] or fine_tuned[2]}"
+    if provider is None:
+        return next(filter(None, (_find_at(maker, name) for maker in _MAKERS)), None)
+    for spelling in _spellings_at(provider, name):
+        if found := _find_at(provider, spelling):
+            return found
+    for maker in _RESELLERS.get(provider, ()):
+        if found := _find_at(maker, name.rpartition("/")[2]):
+            # A reseller matches the maker's list price, but not always its batch and priority terms.
+            return dataclasses.replace(found, variants=())
+    return None
+
+
+@functools.lru_cache(maxsize=64)
+def nearest_names(model: str) -> tuple[str, ...]:
+    """Up to three names that do have a price."""
+    wanted = undated(bare_model_name(model))[:80]
+    by_short_name: dict[str, str] = {}
+    for provider in dict.fromkeys((*_MAKERS, "openrouter", *provider_ids())):
+        for listing in listings(provider, spelling_key(wanted)[:3] if provider not in _MAKERS[:2] else ""):
+            if any(rule.rates for rule in listing.prices):
+                typed = listing.id if provider in _MAKERS else f"{provider}/{listing.id}"
+                by_short_name.setdefault(spelling_key(listing.id.rpartition("/")[2]), typed)
+    return tuple(by_short_name[name] for name in difflib.get_close_matches(spelling_key(wanted), by_short_name, n=3))
+
+
+def _split_provider(name: str) -> tuple[str | None, str]:
+    if prefixed := re.fullmatch(r"([a-z_-]+)[/:](.+)", name):
+        prefix = prefixed[1].replace("_", "-")
+        for provider in provider_ids():
+            if prefix == provider.replace("_", "-") or re.fullmatch(_PROVIDER_SPELLINGS.get(provider, ""), prefix):
+                return provider, prefixed[2]
+    return next((provider for provider, pattern in _OWN_NAMES.items() if pattern.match(name)), None), name
+
+
+def _spellings_at(provider: str, name: str) -> list[str]:
+    last = name.rpartition("/")[2]
+    if provider == "aws":
+        # Claude costs more in one region than on the global endpoint, so the two are never mixed up.
+        unplaced = re.sub(r"^(?!global\.anthropic)[a-z-]+\.(?=[a-z][a-z0-9]*\.[a-z])", "", last)
+        return [last, f"regional.{unplaced}", unplaced]
+    if provider == "fireworks":
+        return [name, f"accounts/fireworks/models/{name}"]
+    return [name, last] if provider == "google" else [name]
+
+
+def _find_at(provider: str, name: str) -> Listing | None:
+    forms = list(_shorter_forms(spelling_key(name), provider))
+    candidates = listings(provider, forms[-1][0])
+    for form, needs_stem in forms:
+        for is_stem in (True,) if needs_stem else (False, True):
+            for listing in candidates:
+                if form in _keys(listing, is_stem):
+                    return listing
+    reordered = _VERSION_FIRST.sub(r"claude-\2-\1", spelling_key(name))
+    return _find_at(provider, reordered) if reordered != spelling_key(name) else None
+
+
+def _keys(listing: Listing, of_stems: bool) -> Iterator[str]:
+    return (spelling_key(stem).rstrip("-:") for stem in listing.stems) if of_stems else map(spelling_key, listing.names)
+
+
+def _shorter_forms(key: str, provider: str) -> Iterator[tuple[str, bool]]:
+    """The name with ever fewer decorations, and whether it now has to be one that genai-prices lets a tail follow."""
+    needs_stem = False
+    for _ in range(5):
+        yield key, needs_stem
+        shorter = undated(key)
+        if shorter == key and (provider == "aws" or key.startswith("claude-")):
+            shorter = _CLOUD_REVISION.sub("", key)
+        if shorter == key:
+            shorter, needs_stem = _CHANNEL.sub("", key), True
+        if shorter == key:
+            return
+        key = shorter

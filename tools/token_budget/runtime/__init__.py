@@ -1,0 +1,1 @@
+"""Settings, the workspace, files, threads and validation."""
