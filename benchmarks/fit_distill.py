@@ -21,8 +21,8 @@ from retention import HORIZON, WORD
 from token_budget import compact_messages
 from token_budget.strategies.distill import weights
 from token_budget.strategies.distill.passages import QUOTABLE_CHARS, read_passages
-from token_budget.strategies.distill.sheet import Sheet
 from token_budget.strategies.distill.signals import Signals
+from token_budget.strategies.distill.table import PieceTable
 
 CUTS = np.arange(0.2, 0.97, 0.06)
 LEAST_TOKENS = 5_000
@@ -63,19 +63,19 @@ def cuts(path):
 
 def examples(history, future, random):
     """The example for lines, that for names, the history's size, and the signals' names."""
-    sheet = Sheet(read_passages(history))
-    signals = Signals(sheet, len(history.groups))
-    of_pieces = {name: values[sheet.passage] for name, values in signals.of_passages()} | dict(signals.of_pieces())
+    table = PieceTable(read_passages(history))
+    signals = Signals(table, len(history.groups))
+    of_pieces = {name: values[table.passage] for name, values in signals.of_passages()} | dict(signals.of_pieces())
     of_names = dict(signals.of_names())
-    piece_rows, name_rows = (np.array(list(table.values()), np.float32).T for table in (of_pieces, of_names))
-    protected = np.isin(sheet.group, list(history.protected))
-    holders, ids = sheet.names.holders, sheet.names.ids
+    piece_rows, name_rows = (np.array(list(columns.values()), np.float32).T for columns in (of_pieces, of_names))
+    protected = np.isin(table.group, list(history.protected))
+    holders, ids = table.names.holders, table.names.ids
 
     quoted, named = {line.lstrip("+-").strip() for line in future.splitlines()}, set(WORD.findall(future))
-    closed = protected | (sheet.chars < QUOTABLE_CHARS)
-    lines = sample(piece_rows, sheet.line, closed, signals.freshness, [text in quoted for text in sheet.lines], random)
+    closed = protected | (table.chars < QUOTABLE_CHARS)
+    lines = sample(piece_rows, table.line, closed, signals.freshness, [text in quoted for text in table.lines], random)
     rows = np.hstack([piece_rows[holders], name_rows[ids]])
-    used = [name in named for name in sheet.names.spellings]
+    used = [name in named for name in table.names.spellings]
     names = sample(rows, ids, protected[holders], signals.freshness[holders], used, random)
     return lines, names, history.tally.tokens, (list(of_pieces), list(of_names))
 
@@ -132,7 +132,7 @@ def fitted_tables(paths):
     )
 
 
-def table(name, rows, docstring):
+def weight_table(name, rows, docstring):
     entries = "".join(f'    "{signal}": {row},\n' for signal, row in rows.items())
     return f'\n{name}: dict[str, tuple[float, ...]] = {{\n{entries}}}\n"""{docstring}"""\n'
 
@@ -146,8 +146,10 @@ def main():
     pieces, names = fitted_tables(path for path in runs if not any(text in path.name for text in args.leave_out))
     Path(weights.__file__).write_text(
         '"""The weight of each signal, as a natural logarithm. Written by benchmarks/fit_distill.py."""\n'
-        + table("PIECES", pieces, "For the signals of passages and pieces: towards a line, and towards its names.")
-        + table("NAMES", names, "For the signals of names."),
+        + weight_table(
+            "PIECES", pieces, "For the signals of passages and pieces: towards a line, and towards its names."
+        )
+        + weight_table("NAMES", names, "For the signals of names."),
         encoding="utf-8",
     )
 

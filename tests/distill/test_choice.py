@@ -8,9 +8,9 @@ from support.coding_runs import CLOSING, TASK, read, reads, run, session, source
 from support.turns import Call, Reply, User
 from token_budget import InputError
 from token_budget.strategies.distill import weights
-from token_budget.strategies.distill.passages import Origin, Passage, Source
-from token_budget.strategies.distill.sheet import Sheet
+from token_budget.strategies.distill.passages import Genre, Origin, Passage
 from token_budget.strategies.distill.signals import Signals
+from token_budget.strategies.distill.table import PieceTable
 
 
 def text_of(reply):
@@ -119,6 +119,6 @@ def test_an_option_out_of_range_is_named(distil, options):
 
 
 def test_every_signal_has_a_weight_and_every_weight_a_signal():
-    signals = Signals(Sheet([Passage(Origin(0, (0, 0), "user"), Source.USER, ["see src/tax.py"], 5, 0)]), 1)
+    signals = Signals(PieceTable([Passage(Origin(0, (0, 0), "user"), Genre.USER, ["see src/tax.py"], 5, 0)]), 1)
     assert [name for name, _ in (*signals.of_passages(), *signals.of_pieces())] == list(weights.PIECES)
     assert [name for name, _ in signals.of_names()] == list(weights.NAMES)

@@ -47,6 +47,10 @@ class History:
     It costs a pass over the history; the last one is reused.
     """
     summarizer: Summarizer | None = None
+    summary: str | None = None
+    """The caller's own summary of the conversation."""
+    focus: str = ""
+    """Words that the caller wants favoured."""
     notes: list[str] = field(default_factory=list)
     """For anything that the reply should tell the caller about this step."""
     _handles: dict[str, str] = field(default_factory=dict, repr=False)

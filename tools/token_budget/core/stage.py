@@ -20,7 +20,7 @@ from token_budget.core.transcript import Message, Transcript
 
 @dataclass(frozen=True)
 class Setting:
-    """What holds for the whole of one compaction."""
+    """The inputs that are the same at every stage of one compaction."""
 
     original: Transcript
     format: Format
@@ -29,6 +29,8 @@ class Setting:
     protected: Mapping[int, str]
     archiving: bool
     summarizer: Summarizer | None = None
+    summary: str | None = None
+    focus: str = ""
 
 
 class Losses(NamedTuple):
@@ -122,6 +124,8 @@ class Stage:
             archiving=self.setting.archiving,
             measure=measure,
             summarizer=self.setting.summarizer,
+            summary=self.setting.summary,
+            focus=self.setting.focus,
         )
 
     def after(self, edits: Sequence[Edit], *, overriding_protection: bool = False) -> "Stage":

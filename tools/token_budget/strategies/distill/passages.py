@@ -1,20 +1,98 @@
 """Reads a history as passages: texts whose lines are kept or cut one by one."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from enum import IntEnum
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 from token_budget.core.calls import arguments_of, one_line
 from token_budget.core.groups import Group, Spot
 from token_budget.core.history import History
+from token_budget.core.markers import is_note
 from token_budget.core.progress import checkpoint
-from token_budget.core.transcript import Part
+from token_budget.core.transcript import Json, Location, Part
 from token_budget.selection.pieces import LONGEST_LINE_CHARS, split_pieces
-from token_budget.strategies.distill.arguments import Value, values_in
 from token_budget.strategies.distill.notes import excerpts_in, is_gap_note, note_text
-from token_budget.strategies.distill.steps import text_results, text_subject
+
+_FENCED_LINE = re.compile(r"^```\w*\n(.+)", re.MULTILINE)
+
+
+def text_results(history: History) -> frozenset[int]:
+    """The groups that hold, in the user's name, the output of a call that the group before wrote as text."""
+    if any(group.exchanges for group in history.groups):
+        return frozenset()
+    return frozenset(
+        group.id
+        for before, group in pairwise(history.groups)
+        if (before.kind, group.kind) == ("assistant_text", "user")
+        and not is_note(message := history.messages[group.positions[0]])
+        and not history.conventions.person_wrote(message)
+    )
+
+
+def text_subject(history: History, result: int, max_chars: int) -> str:
+    """The command in the call's last code block or, without one, the words that open its result."""
+    call, output = (history.messages[history.groups[group].positions[-1]].text for group in (result - 1, result))
+    commands = _FENCED_LINE.findall(call)
+    return one_line(commands[-1] if commands else output.partition("\n")[0], max_chars)
+
+
+_LONGEST_COLLECTION = 12
+_DEEPEST = 6
+
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True).encode
+
+
+class Value(NamedTuple):
+    """A string in the arguments, or a long list or object written with one entry on each line."""
+
+    at: Location
+    key: str
+    """The name of the nearest field that holds it."""
+    text: str
+    is_collection: bool = False
+
+
+def values_in(holder: Json | list[Any], at: Location = (), key: str = "") -> Iterator[Value]:
+    for step, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+        name = step if isinstance(step, str) else key
+        if isinstance(value, str):
+            yield Value((*at, step), name, value)
+        elif isinstance(value, dict | list):
+            if len(value) > _LONGEST_COLLECTION or len(at) >= _DEEPEST:
+                entries = value.items() if isinstance(value, dict) else value
+                yield Value((*at, step), name, "\n".join(map(_to_json, entries)), True)
+            else:
+                yield from values_in(value, (*at, step), name)
+
+
+def with_values(arguments: Json, replacements: Mapping[Location, Any]) -> str:
+    """The arguments as JSON text, with these values replaced."""
+    # Half a surrogate pair can only be sent as an escape.
+    return _to_json(_replaced(arguments, replacements)).encode(errors="backslashreplace").decode()
+
+
+def thinned(arguments: Json, at: Location, entries: Iterable[int | str]) -> Json | list[Any]:
+    """The collection at a location, with only the entries at these indexes and these markers between them."""
+    collection: Any = arguments
+    for step in at:
+        collection = collection[step]
+    if isinstance(collection, list):
+        return [collection[entry] if isinstance(entry, int) else entry for entry in entries]
+    items = list(collection.items())
+    return dict(items[entry] if isinstance(entry, int) else (f"…{n}", entry) for n, entry in enumerate(entries))
+
+
+def _replaced(value: Any, replacements: Mapping[Location, Any]) -> Any:
+    if () in replacements:
+        return replacements[()]
+    copy = value.copy()
+    for step in {at[0] for at in replacements}:
+        copy[step] = _replaced(value[step], {at[1:]: new for at, new in replacements.items() if at[0] == step})
+    return copy
+
 
 QUOTABLE_CHARS = 30
 """A shorter line, such as `return nil`, is no use on its own."""
@@ -33,7 +111,7 @@ _SEARCH = re.compile(r"grep|search|glob|\b(?:rg|find|ls|list|tree)(?![a-z])")
 _FILE_NAME = re.compile(r"(?<![\w-])[\w-]{2,80}+\.[a-z]{1,5}+(?![\w/(.])")
 
 
-class Source(IntEnum):
+class Genre(IntEnum):
     """Where a passage comes from."""
 
     USER = 0
@@ -56,8 +134,8 @@ class Source(IntEnum):
     """Quoted in the note of an earlier compaction."""
 
 
-CALLS = (Source.COMMAND, Source.SETTING, Source.WRITTEN, Source.REPLACED, Source.ARGUMENT)
-RESULTS = (Source.READ, Source.SEARCH, Source.ECHO, Source.OUTPUT)
+CALLS = (Genre.COMMAND, Genre.SETTING, Genre.WRITTEN, Genre.REPLACED, Genre.ARGUMENT)
+RESULTS = (Genre.READ, Genre.SEARCH, Genre.ECHO, Genre.OUTPUT)
 
 
 class Origin(NamedTuple):
@@ -78,7 +156,7 @@ class Origin(NamedTuple):
 
 class Passage(NamedTuple):
     origin: Origin
-    source: Source
+    source: Genre
     pieces: list[str]
     tokens: float
     bound: int
@@ -112,7 +190,7 @@ def _excerpted(history: History, group: Group, note: str) -> Iterator[Passage]:
     for label, lines in excerpts_in(note):
         origin = Origin(group.id, Spot(group.positions[0], 0), "")
         pieces = [f"{line}\n" for line in (label, *lines)]
-        yield Passage(origin, Source.EXCERPT, pieces, sum(map(len, pieces)) * tokens_per_char, 0, heads=True)
+        yield Passage(origin, Genre.EXCERPT, pieces, sum(map(len, pieces)) * tokens_per_char, 0, heads=True)
 
 
 def _spoken(history: History, group: Group, results: frozenset[int]) -> Iterator[Passage]:
@@ -125,17 +203,17 @@ def _spoken(history: History, group: Group, results: frozenset[int]) -> Iterator
             tokens = history.tally.part_tokens[position][number]
             if part.kind == "text" and group.id in results:
                 label = f"result: {text_subject(history, group.id, _SUBJECT_CHARS)}"
-                yield from _of_text(history, origin._replace(label=label), Source.OUTPUT)
+                yield from _of_text(history, origin._replace(label=label), Genre.OUTPUT)
             elif part.kind == "text":
-                yield from _of_text(history, origin, Source.AGENT if message.role == "assistant" else Source.USER)
+                yield from _of_text(history, origin, Genre.AGENT if message.role == "assistant" else Genre.USER)
             elif part.kind == "media":
-                yield Passage(origin, Source.MEDIA, [""], tokens, int(part.sealed))
+                yield Passage(origin, Genre.MEDIA, [""], tokens, int(part.sealed))
             elif part.kind != "reasoning":
                 pieces = split_pieces(part.text) or [""]
-                yield Passage(origin._replace(label="provider's tool"), Source.OUTPUT, pieces, tokens, len(pieces))
+                yield Passage(origin._replace(label="provider's tool"), Genre.OUTPUT, pieces, tokens, len(pieces))
             else:
                 is_spare = tokens > 0 and position in history.spare_reasoning
-                yield Passage(origin, Source.REASONING, [part.text], tokens, int(not is_spare))
+                yield Passage(origin, Genre.REASONING, [part.text], tokens, int(not is_spare))
 
 
 def _exchanged(history: History, group: Group) -> Iterator[Passage]:
@@ -146,29 +224,29 @@ def _exchanged(history: History, group: Group) -> Iterator[Passage]:
         command = " ".join(value.text[:300] for value in values if value.key in _COMMAND_KEYS)
         source, path = _purpose(history, call._replace(arguments=arguments), command)
         folders = path.replace("\\", "/").split("/")
-        subject = "/".join(folders[-3:]) if path and source in (Source.READ, Source.ECHO) else command
+        subject = "/".join(folders[-3:]) if path and source in (Genre.READ, Genre.ECHO) else command
         telling = (value.text[:_SUBJECT_CHARS] for value in values[:3] if len(value.text) > 2)
         subject, tool = one_line(subject or ", ".join(telling), _SUBJECT_CHARS), one_line(call.name, _SUBJECT_CHARS)
 
-        origin = Origin(group.id, call_spot, f"{tool} call: ", tool, folders[-1], source == Source.ECHO)
+        origin = Origin(group.id, call_spot, f"{tool} call: ", tool, folders[-1], source == Genre.ECHO)
         if arguments or call.text.lstrip().startswith(("[", '"')):
             yield from _of_arguments(history, origin, values, path)
         else:
-            yield from _of_text(history, origin, Source.WRITTEN if origin.edits else Source.ARGUMENT)
+            yield from _of_text(history, origin, Genre.WRITTEN if origin.edits else Genre.ARGUMENT)
         if result_spot:
             origin = Origin(group.id, result_spot, f"{tool} result: {subject}", tool, folders[-1], call=call_spot)
             yield from _of_text(history, origin, source)
 
 
-def _purpose(history: History, call: Part, command: str) -> tuple[Source, str]:
+def _purpose(history: History, call: Part, command: str) -> tuple[Genre, str]:
     """The source of a call's result, and the path of the file that the call is about."""
     if path := next(history.conventions.files_changed(call), None):
-        return Source.ECHO, path
+        return Genre.ECHO, path
     if path := history.conventions.file_read(call):
-        return Source.READ, path
+        return Genre.READ, path
     searches = _SEARCH.search(f"{call.name} {command.partition('|')[0]}".lower())
     named = _FILE_NAME.search(command or call.text[:300])
-    return Source.SEARCH if searches else Source.OUTPUT, named[0] if named else ""
+    return Genre.SEARCH if searches else Genre.OUTPUT, named[0] if named else ""
 
 
 def _pieces(text: str, longest_chars: int = LONGEST_LINE_CHARS) -> list[str]:
@@ -180,23 +258,23 @@ def _pieces(text: str, longest_chars: int = LONGEST_LINE_CHARS) -> list[str]:
     return ["".join(pieces[start : start + step]) for start in range(0, len(pieces), step)]
 
 
-def _of_text(history: History, origin: Origin, source: Source) -> Iterator[Passage]:
+def _of_text(history: History, origin: Origin, source: Genre) -> Iterator[Passage]:
     part, tokens = history.part(origin.spot), history.tally.part_tokens[origin.spot.position][origin.spot.part]
-    pieces = _pieces(part.text, _LONGEST_SPOKEN_CHARS if source in (Source.USER, Source.AGENT) else LONGEST_LINE_CHARS)
+    pieces = _pieces(part.text, _LONGEST_SPOKEN_CHARS if source in (Genre.USER, Genre.AGENT) else LONGEST_LINE_CHARS)
     text_tokens = history.counter.count([part.text])[0] if part.media else tokens
     bound = len(pieces) if part.sealed or text_tokens <= _SMALL_PART_TOKENS else int(part.kind == "call")
-    if source == Source.AGENT and not history.groups[origin.group].exchanges:
+    if source == Genre.AGENT and not history.groups[origin.group].exchanges:
         openings = accumulate(map(len, pieces))
         bound = max(bound, next((count for count, chars in enumerate(openings, 1) if chars >= _OPENING_CHARS), 0))
     yield Passage(origin, source, pieces, text_tokens, bound)
     if part.media:
-        yield Passage(origin, Source.MEDIA, [""], tokens, int(part.sealed))  # They stay only with all of the text.
+        yield Passage(origin, Genre.MEDIA, [""], tokens, int(part.sealed))  # They stay only with all of the text.
 
 
 def _of_arguments(history: History, origin: Origin, values: list[Value], path: str) -> Iterator[Passage]:
     call = history.part(origin.spot)
     tokens_per_char = history.tally.part_tokens[origin.spot.position][origin.spot.part] / max(len(call.text), 1)
-    written = Source.WRITTEN if origin.edits else Source.ARGUMENT
+    written = Genre.WRITTEN if origin.edits else Genre.ARGUMENT
     commands = [value for value in values if value.key in _COMMAND_KEYS]
     # In a list such as ["bash", "-lc", "make"], and ahead of an editor's "view", what tells most is longest.
     head = max(commands, key=lambda value: len(value.text), default=None)
@@ -211,9 +289,9 @@ def _of_arguments(history: History, origin: Origin, values: list[Value], path: s
             continue
         pieces = [f"{line}\n" for line in value.text.split("\n")] if value.is_collection else _pieces(value.text)
         bound = len(pieces) if call.sealed or is_short else int(is_command)
-        source = Source.COMMAND if is_command else Source.REPLACED if is_replaced else written
+        source = Genre.COMMAND if is_command else Genre.REPLACED if is_replaced else written
         tokens = (len(value.text) + sum(map(value.text.count, '\n\t"'))) * tokens_per_char  # Each takes an escape.
         yield Passage(origin, source, pieces, tokens, bound, value, heads=value is head)
     settings.sort(key=lambda text: (text[:-1] != path, len(text) < QUOTABLE_CHARS))
     tokens = sum(map(len, settings)) * tokens_per_char
-    yield Passage(origin, Source.SETTING, settings, tokens, len(settings), heads=head is None)
+    yield Passage(origin, Genre.SETTING, settings, tokens, len(settings), heads=head is None)

@@ -1,15 +1,79 @@
-"""The pieces of all passages as arrays, with the line and the names that each holds."""
+"""Every piece of a history as one row of a table, with the line and the names that it holds."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
 from token_budget.core.progress import checkpoint
 from token_budget.selection.pieces import line_contents
-from token_budget.selection.words import Flags, Indexes, Numbers, number_items, sum_by
-from token_budget.strategies.distill.names import find_names
-from token_budget.strategies.distill.passages import Passage, Source
+from token_budget.selection.words import Flags, Indexes, Numbers, index_words, number_items, sum_by
+from token_budget.strategies.distill.passages import Genre, Passage
+
+_SHORTEST_CHARS, _LONGEST_CHARS = 6, 200
+_NAME = re.compile(r"(?=.{6})(?:_|[A-Za-z].*?(?:[_./\d]|(?<=[a-z])[A-Z]))")
+
+
+@dataclass(frozen=True)
+class Names:
+    """Piece `holders[i]` holds `spellings[ids[i]]`. No pair is listed twice."""
+
+    spellings: list[str]
+    stands_alone: Flags
+    """Per name, whether it is ever a whole word and not just a part of one."""
+    holders: Indexes
+    ids: Indexes
+
+
+def find_names(texts: Sequence[str], text_of_piece: Indexes) -> Names:
+    """Every text must be that of some piece."""
+    words = index_words(texts, joiners="_./-")
+    bare = [word.strip("./-") for word in words.vocabulary]
+    known = set(bare)
+    within = [_names_within(word, known) if _SHORTEST_CHARS <= len(word) <= _LONGEST_CHARS else () for word in bare]
+    spellings, ids = number_items(list(chain.from_iterable(within)))
+    occurrences, ids = _joined(words.ids, np.fromiter(map(len, within), np.intp, len(within)), ids)
+    text_ids, ids = distinct_pairs(words.pieces[occurrences], ids)
+    holders, ids = _joined(text_of_piece, np.bincount(text_ids, minlength=len(texts)), ids)
+    return Names(spellings, np.fromiter(map(known.__contains__, spellings), np.bool_, len(spellings)), holders, ids)
+
+
+def distinct_pairs(firsts: Indexes, seconds: Indexes) -> tuple[Indexes, Indexes]:
+    """Each pair once, in order."""
+    base = int(seconds.max(initial=0)) + 1
+    keys = np.sort(firsts * base + seconds)
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    return keys // base, keys % base
+
+
+def _joined(items: Indexes, counts: Indexes, members: Indexes) -> tuple[Indexes, Indexes]:
+    """Pairs of an index into `items` and a member of that item. Item `i` has the next `counts[i]` of `members`."""
+    taken = counts[items]
+    shifts = (np.cumsum(counts) - counts)[items] - (np.cumsum(taken) - taken)
+    indexes = np.repeat(np.arange(len(items)), taken)
+    return indexes, members[shifts[indexes] + np.arange(len(indexes))]
+
+
+def _names_within(word: str, known: Collection[str]) -> Sequence[str]:
+    """`self.max_size` also holds `max_size`. A path holds its file, its folder, and any end that is used alone."""
+    if word.isalpha() and word[1:].islower():
+        return ()
+    found = [word]
+    if "/" in word:
+        folder, _, file = word.rpartition("/")
+        found += (file, file.partition(".")[0], "/".join(folder.split("/")[-2:]))
+        while "/" in (word := word.partition("/")[2]):
+            if word in known:
+                found.append(word)
+    elif "." in word:
+        parts = word.split(".")
+        found += parts
+        if len(parts) > 2:
+            found += (".".join(parts[:2]), ".".join(parts[-2:]))
+    return list(filter(_NAME.match, found))
+
 
 _FILE_HEADINGS = ("*** Add File:", "*** Update File:", "*** Delete File:", "diff --git ", "==> ")
 _OPENING_CHARS = 10
@@ -18,7 +82,7 @@ _BREAK_AND_INDENT_CHARS = 7
 _LINE_NUMBER_CHARS = 10
 
 
-class Sheet:
+class PieceTable:
     """A piece's line is its content, however a tool displayed it. The arrays are per piece unless they say not."""
 
     def __init__(self, passages: Sequence[Passage]) -> None:
@@ -44,7 +108,7 @@ class Sheet:
         self.numbered: Flags = (self.sign >= "0") & (self.sign <= "9")
         self.file_heading = self.opens_with(*_FILE_HEADINGS)
         is_diff = self.per_passage(self.file_heading | (self.sign == "@")) > 0
-        self.removed: Flags = (self.source == Source.REPLACED) | ((self.sign == "-") & is_diff[self.passage])
+        self.removed: Flags = (self.source == Genre.REPLACED) | ((self.sign == "-") & is_diff[self.passage])
         """Taken out by an edit or a diff."""
         self.costs = self._costs(shown_chars)
 
@@ -61,8 +125,8 @@ class Sheet:
     def spread(self, per_passage: Sequence[int] | Indexes) -> Indexes:
         return np.asarray(per_passage, np.intp)[self.passage]
 
-    def comes_from(self, *sources: Source) -> Flags:
-        return np.array([source in sources for source in Source])[self.source]
+    def comes_from(self, *sources: Genre) -> Flags:
+        return np.array([source in sources for source in Genre])[self.source]
 
     def opens_with(self, *openings: str) -> Flags:
         found = [np.strings.startswith(self._openings, opening[:_OPENING_CHARS]) for opening in openings]
