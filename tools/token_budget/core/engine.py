@@ -29,6 +29,9 @@ class Plan:
     pinned: Collection[int] = ()
     archiving: bool = False
     summarizer: Summarizer | None = None
+    summary: str | None = None
+    """The caller's own summary of the conversation. `distill` leads with it."""
+    focus: str = ""
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,17 @@ def compact(transcript: Transcript, format: Format, meter: Meter, plan: Plan) ->
     protected = protected_origins(repaired.draft, repaired.grouping.groups, plan.protect, plan.pinned, plan.conventions)
     if chained:
         protected = dict.fromkeys(range(len(transcript.messages)), "items chained to an earlier response") | protected
-    setting = Setting(transcript, format, meter, plan.conventions, protected, plan.archiving, plan.summarizer)
+    setting = Setting(
+        transcript,
+        format,
+        meter,
+        plan.conventions,
+        protected,
+        plan.archiving,
+        plan.summarizer,
+        plan.summary,
+        plan.focus,
+    )
     start = Stage(setting, draft)
     outcome = Outcome(start, start.tally)
     if repaired.problems:
