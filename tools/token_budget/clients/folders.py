@@ -27,7 +27,7 @@ class LogFolder:
     subagent_pattern: str | None = None
 
     def holds(self, log: Path, project: Path) -> bool:
-        """`log` has its links resolved, so one that leads out of the folder is not held."""
+        """Whether `log`, a path with its links resolved, is one of the project's logs in this folder."""
         folder = Path(os.path.realpath(self.path))
         if not log.is_relative_to(folder):
             return False
@@ -42,7 +42,7 @@ def claude_home() -> Path:
 
 
 def claude_folder(project: Path) -> Path:
-    """Named for the project's path. Where that is long, its end gives way to a hash."""
+    """Named for the project's path. A long name is cut, and ends in a hash of the path."""
     name = _dashed(str(project))
     if len(name) > _MAX_FOLDER_NAME:
         name = f"{name[:_MAX_FOLDER_NAME]}-{_java_hash(str(project))}"
@@ -56,7 +56,7 @@ def claude_folders(project: Path) -> list[LogFolder]:
     except OSError:
         worktrees = []
     return [
-        LogFolder(claude_folder(each), "*.jsonl", _is_not_a_namesakes, "*/subagents/*.jsonl")
+        LogFolder(claude_folder(each), "*.jsonl", _is_claude_log_of, "*/subagents/*.jsonl")
         for each in (project, *worktrees)
     ]
 
@@ -116,15 +116,15 @@ def _java_hash(text: str) -> str:
 
 
 def _is_inside(folder: str, project: Path) -> bool:
-    """A server that was started in the home folder has no claim to every project below it."""
+    """A server that was started in the home folder must not get the logs of every project below it."""
     if not Path(folder).is_absolute() or not folder.isprintable():
         return False
     resolved = Path(os.path.realpath(folder))
     return resolved == project or (resolved.is_relative_to(project) and not _home().resolve().is_relative_to(project))
 
 
-def _is_not_a_namesakes(log: Path, project: Path) -> bool:
-    """The projects /a/b-c and /a/b/c share a folder."""
+def _is_claude_log_of(log: Path, project: Path) -> bool:
+    """The projects /a/b-c and /a/b/c share a log folder, so the log's own `cwd` decides between them."""
     folder = field_in_head(log, "cwd")
     return _dashed(folder) != _dashed(str(project)) or _is_inside(folder, project)
 

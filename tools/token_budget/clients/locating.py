@@ -56,11 +56,11 @@ def project_of(workspace: Workspace) -> Path:
 
 
 def _current(project: Path) -> Path:
-    if (first_id := os.environ.get("CLAUDE_CODE_SESSION_ID")) and (log := _claude_codes(first_id, project)):
+    if (first_id := os.environ.get("CLAUDE_CODE_SESSION_ID")) and (log := _claude_code_log(first_id, project)):
         return log
     logs = list(islice(_newest_first((*claude_folders(project), *other_folders()), project), _LOGS_LISTED + 1))
     thread_id = os.environ.get("CODEX_THREAD_ID")
-    callers = [log for log in logs if (thread_id and log.path.stem.endswith(thread_id)) or _is_parents(log.path)]
+    callers = [log for log in logs if (thread_id and log.path.stem.endswith(thread_id)) or _is_calling_clines(log.path)]
     if not logs:
         raise FileError(
             f"No log of Claude Code, Cline, Codex or Gemini CLI was found for the project {project}. "
@@ -71,7 +71,7 @@ def _current(project: Path) -> Path:
     return _only(active or logs)
 
 
-def _claude_codes(first_id: str, project: Path) -> Path | None:
+def _claude_code_log(first_id: str, project: Path) -> Path | None:
     """The id in a server's environment is that of the first conversation, and is stale after `/clear`."""
     logs = list(_newest_first(claude_folders(project), project))
     if live_id := _live_session_id():
@@ -99,7 +99,7 @@ def _live_session_id() -> str:
     return ""
 
 
-def _is_parents(log: Path) -> bool:
+def _is_calling_clines(log: Path) -> bool:
     """Whether the Cline that started this process is running the session now."""
     manifest = cline_manifest(log)
     return field_in_head(manifest, "pid") == str(os.getppid()) and field_in_head(manifest, "status") == "running"
@@ -110,7 +110,7 @@ def _newest_first(folders: Iterable[LogFolder], project: Path) -> Iterator[_Cand
     found = {Path(os.path.realpath(path)): folder for folder in folders for path in listed(folder.path, folder.pattern)}
     for log in sorted((_Candidate(_modified(path), path) for path in found), reverse=True):
         checkpoint()
-        if log.modified and found[log.path].holds(log.path, project) and not _is_subagents(log.path):
+        if log.modified and found[log.path].holds(log.path, project) and not _is_subagent_log(log.path):
             yield log
 
 
@@ -121,7 +121,7 @@ def _modified(path: Path) -> float:
         return 0
 
 
-def _is_subagents(log: Path) -> bool:
+def _is_subagent_log(log: Path) -> bool:
     if log.name.endswith(cline_session.SUFFIX):
         return log.name != log.parent.name + cline_session.SUFFIX
     return log.name.startswith("agent-") or (log.name.startswith("rollout-") and bool(codex.parent_thread(log)))

@@ -20,7 +20,7 @@ class BilledReply(NamedTuple):
     timestamp: datetime | None
     """With a time zone."""
     subagent: str | None = None
-    """Set where a subagent made the request, so that its prompt is no measure of the conversation's growth."""
+    """The subagent that made the request. Its prompts do not show how the main conversation grows."""
     client_cost_usd: Decimal | None = None
     """What the client says that the reply cost. Only Cline records it."""
 
@@ -46,4 +46,4 @@ class ClientLog:
     reported: Reported | None
     problems: Sequence[str] = ()
     records: Sequence[Json] = ()
-    """Claude Code's own lines for the live conversation, from which a resumable one takes what a request lacks."""
+    """Claude Code's own lines for the live conversation. A resumable copy needs their attachments and folder."""

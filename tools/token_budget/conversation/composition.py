@@ -54,7 +54,7 @@ def by_tool(uses: Sequence[ToolUse]) -> list[Share]:
 
 
 def by_file(uses: Sequence[ToolUse]) -> list[Share]:
-    """Reading and changing alike. A call that changes several files is shared among them."""
+    """Tokens spent on reading or changing each file. A call that changes several is split among them."""
 
     def spent() -> Iterator[tuple[str, int]]:
         for use in uses:

@@ -29,7 +29,7 @@ def measure(history: LoadedHistory, workspace: Workspace, tokenizer: Tokenizer |
 
 
 def anchored(history: LoadedHistory, tally: Tally) -> Tally:
-    """Where a log reports the provider's own count, only the messages since then are ours to count."""
+    """Start from the last prompt size that the log reports, and add our count of the messages since then."""
     log, model = history.log, history.model.name
     if not (log and log.reported and bare_model_name(log.model or model) == bare_model_name(model)):
         return tally

@@ -51,7 +51,7 @@ def read_claude_code(records: Sequence[Json], files: SideFiles) -> ClientLog:
 
 
 def attached_blocks(record: Json) -> list[Json]:
-    """What an attachment put before the model. Older versions log that only for a prompt typed during a turn."""
+    """The content that the model got for an attachment. Older versions log it only for a prompt typed mid-turn."""
     attachment = as_object(record.get("attachment"))
     if attachment.get("type") == "queued_command":
         return as_blocks(attachment.get("prompt"))
@@ -64,7 +64,7 @@ class _Conversation:
 
     replaced_results: dict[str, str]
     messages: list[tuple[str, Json]] = field(default_factory=list)
-    """Each with the id of its reply, if it is one."""
+    """Each message with its reply id, which is empty for a user's message."""
     replies: dict[str, tuple[list[Json], list[Json]]] = field(default_factory=dict)
     results_of_call: dict[str, list[Json]] = field(default_factory=dict)
 
@@ -197,7 +197,7 @@ def _usage_lines(records: Iterable[Json]) -> Iterator[BilledReply]:
 def _reported(
     records: Sequence[Json], live: Sequence[Json], starts: dict[str, int], replies: dict[str, BilledReply]
 ) -> Reported | None:
-    """From the newest live reply, unless the client has cut the history since it was made."""
+    """The prompt size of the newest live reply, unless the client has cut the history since."""
     is_live = set(map(id, live))
     for record in reversed(records):
         if id(record) not in is_live:

@@ -36,7 +36,7 @@ def read_session(body: Json, files: SideFiles) -> ClientLog:
     live, first_measured, system = stored, 0, as_text(body.get("system_prompt"))
     name = files.log.name.removesuffix(SUFFIX) if files.log and files.log.name.endswith(SUFFIX) else None
     if name and (compaction := as_object(files.beside(f"{name}.compaction.json"))):
-        if _stands_for_prefix(compaction, stored):
+        if _matches_history(compaction, stored):
             summary = as_objects(compaction.get("messages"))
             live, first_measured = summary + stored[as_count(compaction.get("source_message_count")) :], len(summary)
             system = as_text(compaction.get("system_prompt")) or system
@@ -100,7 +100,7 @@ def _unwrapped(text: str) -> str:
     return f"/{command[1]} {words}".strip() if command else words
 
 
-def _stands_for_prefix(compaction: Json, messages: list[Json]) -> bool:
+def _matches_history(compaction: Json, messages: list[Json]) -> bool:
     count = as_count(compaction.get("source_message_count"))
     if count > len(messages):
         return False

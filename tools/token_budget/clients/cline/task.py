@@ -126,7 +126,7 @@ def _read_xml_calls(messages: list[Json]) -> None:
         call = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
         said = "\n".join(filter(None, (before.strip(), after.strip())))
         reply["content"][-1:] = [{"type": "text", "text": said}, call] if said else [call]
-        answer["content"][1:2] = [piece for block in answer["content"][1:2] for piece in _apart_from_feedback(block)]
+        answer["content"][1:2] = [piece for block in answer["content"][1:2] for piece in _split_at_feedback(block)]
         output = list(takewhile(_is_output, answer["content"][1:]))
         result = {"type": "tool_result", "tool_use_id": call_id, "content": [answer["content"][0], *output]}
         answer["content"][: len(output) + 1] = [result]
@@ -144,7 +144,7 @@ def _parameters(xml: str) -> Json | None:
     return None if xml[start:].strip() else arguments
 
 
-def _apart_from_feedback(block: Json) -> list[Json]:
+def _split_at_feedback(block: Json) -> list[Json]:
     """What the person says about a running command comes in the same text as its output."""
     output, opening, feedback = as_text(block.get("text")).rpartition(_FEEDBACK)
     if not (output.strip() and feedback.rstrip().endswith("</feedback>")):
