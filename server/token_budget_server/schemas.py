@@ -15,7 +15,7 @@ from token_budget.core.transcript import Json
 Tool = Callable[..., Any]
 
 # The call checks all of these anyway, and every request of the model pays for a schema.
-_UNSAID = {
+_OMITTED_KEYWORDS = {
     "title",
     "default",
     "format",
@@ -79,6 +79,6 @@ def _pruned(schema: Json) -> Json:
     for keyword, value in schema.items():
         if keyword in ("properties", "$defs"):
             pruned[keyword] = {name: _pruned(inner) for name, inner in value.items()}
-        elif keyword not in _UNSAID and (keyword, value) != ("additionalProperties", True):
+        elif keyword not in _OMITTED_KEYWORDS and (keyword, value) != ("additionalProperties", True):
             pruned[keyword] = _pruned(value) if isinstance(value, dict) else value
     return pruned

@@ -1,6 +1,7 @@
 import gc
 import inspect
 import random
+import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from token_budget.counting.counters import text_counter
 from token_budget.runtime.workspace import Workspace
 
 ctok = pytest.importorskip("ctok", reason="ctok needs Python 3.12")
-claude = pytest.importorskip("token_budget.counting.claude")
+claude = pytest.importorskip("token_budget.counting.claude_words")
 
 GENERATIONS = {"claude-sonnet-4-5": ("4.5", 7), "claude-opus-4-7": ("4.7", 11), "claude-opus-4-8": ("4.8", 6)}
 SOURCE = inspect.getsource(textwrap)
@@ -85,3 +86,27 @@ def test_one_long_text_can_be_cancelled():
 
     with observed_by(cancel), pytest.raises(CancelledError):
         claude.ClaudeTokenizer("v3").tokens("some words " * 100_000)
+
+
+@pytest.mark.parametrize("model", GENERATIONS)
+def test_the_fast_count_is_used_with_the_installed_ctok(model, monkeypatch):
+    version, frame = GENERATIONS[model]
+    counter, expected = text_counter(model, Workspace()), ctok.token_count("not counted before", version) - frame
+    monkeypatch.delattr(ctok, "token_count")
+    assert counter.count(["not counted before"]) == [expected]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del sys.modules['ctok.constants'].BOW_G",
+        "sys.modules['ctok.constants'].SHIFT_G = '?'",
+        "sys.modules['ctok.constants'].CONTRACTION_SUFFIXES = ('zz',)",
+        "sys.modules['ctok.constants'].ATOM_TO_GLYPH = {}",
+    ],
+)
+def test_the_public_count_is_used_when_ctoks_internals_have_changed(change):
+    script = f"import sys, ctok, token_budget\n{change}\n"
+    script += "print(token_budget.count_tokens(text=sys.stdin.read(), model='claude-opus-4-8').tokens)"
+    done = subprocess.run([sys.executable, "-c", script], input=SOURCE, capture_output=True, text=True, check=True)
+    assert int(done.stdout) == ctok.token_count(SOURCE, "4.8") - 6

@@ -18,7 +18,7 @@ _POSITIONALS = {"recall": "handle", "read_excerpt": "path", "record_usage": "usa
 _INLINE = ("messages", "request")
 _OTHER_INPUTS = ("transcript", "text", "files", "input_tokens")
 _READ_A_HISTORY = ("count_tokens", "estimate_cost", "annotate_groups", "compact_messages")
-# A schema leaves these unsaid, since a model pays for every word of it.
+# Help for the arguments whose schema has no description, since a model pays for every word of one.
 _HELP = {
     "model": "Such as claude-sonnet-4-5 or gpt-5",
     "models": "Several, side by side",

@@ -17,7 +17,7 @@ MAX_CHARS = 7_000
 _SHORT_CHARS = 200
 _SHOWN_RANGES = 12
 _PAGE_CHARS = 2_500
-"""What a page of a long list may always take, so that paging gets somewhere."""
+"""The room that is always kept for a page of the long list, so that each page holds something."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -99,7 +99,7 @@ def _shorten(reply: Json, room: int) -> bool:
 
 
 def _cuttable(holder: Any) -> Iterator[tuple[Any, Any]]:
-    """The innermost long texts and lists: a list of steps loses no step while a step has something to lose."""
+    """Where the innermost long texts and lists are. A list is offered only if nothing inside it can be cut."""
     for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
         if isinstance(value, str):
             if len(value) > _SHORT_CHARS and key not in ("output_path", "transcript"):

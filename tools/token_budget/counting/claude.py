@@ -1,150 +1,42 @@
-"""Claude's text counts: the numbers that ctok gives, worked out once per distinct word instead of per character.
+"""Claude's text counts, which are always those of ctok.
 
-ctok writes marks for word edges and capitals into a text, and covers the result with the fewest pieces of its
-vocabulary. No piece crosses the edge of a word, a number, an ideograph or a run of white space. So a text's count is
-the sum over its words and the gaps between them, and most of those have been seen before. A new one in plain ASCII is
-marked here; any other goes through ctok's own rules, with stand-ins for its neighbours.
+`claude_words` gets them many times faster, but from ctok's internals, which any release may change. So it is used only
+after it has agreed with ctok's public count.
 """
 
-import re
-import string
-import unicodedata
 from collections.abc import Callable
-from functools import cache, lru_cache
-from itertools import chain
-from types import SimpleNamespace
+from contextlib import suppress
+from functools import cache, partial
 
-from ctok.constants import BOW_G, CAPS_G, CONTRACTION_SUFFIXES, EOW_G, SHIFT_G, WORDY
-from ctok.main import FAMILIES
-from ctok.normalize import classify, nfc, stream_norm
+import ctok
 
-from token_budget.core.progress import checkpoint
-from token_budget.counting.claude_vocabulary import load_vocabulary
-from token_budget.counting.memo import Memo, remembering
-from token_budget.counting.unicode_forms import composed
+from token_budget.counting.memo import remembering
 
-_STRETCH_LENGTH = 1 << 18
-_SHORT_RUN = 8
+_VERSIONS = {"v3": "3.0", "v4.7": "4.7", "v4.8": "4.8"}
 
-
-def _character_class(characters: list[str]) -> str:
-    """The inside of a pattern's brackets. Ranges compile many times faster than single characters."""
-    flags = bytearray(0x10000)
-    for character in characters:
-        flags[ord(character)] = True
-    return "".join(f"{chr(run.start())}-{chr(run.end() - 1)}" for run in re.finditer(b"\1+", flags))
-
-
-# What words are made of. ctok has no such character among ideographs, Hangul syllables or astrals.
-_CODES = chain(range(0x3400), range(0xA000, 0xAC00), range(0xD7A4, 0xD800), range(0xFB00, 0x10000))
-_WORD_CHARACTERS = [character for character in map(chr, _CODES) if classify.__wrapped__(character) == WORDY]
-_LETTERS = _character_class(_WORD_CHARACTERS)
-
-# A first character outside the repeat lets `re` skip ahead to it, which is several times as fast.
-_WORD = re.compile(f"([{_LETTERS}][{_LETTERS}]*)")
-_UNUSUAL = re.compile("[^\t\n -~][^\t\n -~]*")
-_UNMARKED = re.compile("(0+|[\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3]+)")
-_MARKED_RUN = re.compile("[ \t\n\u3000]+|[^0 \t\n\u3000]+")
-_ZERO_DIGITS = bytes.maketrans(b"123456789", b"000000000")  # Every number of up to three digits is one token.
-
-# No contraction follows a word that ends in a circled letter, or in a letter newer than Python's Unicode tables.
-_SYMBOL_LETTERS = _character_class([letter for letter in _WORD_CHARACTERS if unicodedata.category(letter)[0] in "SC"])
-_CONTRACTION = re.compile(f"'(?<![{_SYMBOL_LETTERS}]')(?:{'|'.join(CONTRACTION_SUFFIXES)})(?![{_LETTERS}])")
-
-# Normalised text has no control characters, so they are free to stand for a text's edges and for contractions.
-# A contraction depends on what precedes its apostrophe, so it must stay in the gap.
-_START, _START_AFTER_FOLD, _END = "\x10", "\x11", "\x12"
-_HIDDEN = {f"'{suffix}": f"'{chr(code)}" for code, suffix in enumerate(sorted(CONTRACTION_SUFFIXES), 1)}
-_REVEAL = {ord(hidden[1]): contraction[1:] for contraction, hidden in _HIDDEN.items()}
-
-_PUNCTUATION = f"[{re.escape(string.punctuation)}]"
-_PLAIN_SPAN = re.compile(f"[\t\n -~]*{_END}?")
-_SPACE_THEN_PUNCTUATION = re.compile(rf" (?={_PUNCTUATION})(?!'\Z)")  # But for a quote that opens the next word.
-_PUNCTUATION_THEN_SPACE = re.compile(f" (?<={_PUNCTUATION} )(?! )")
-
-_fold_short = lru_cache(maxsize=4096)(nfc)
+# Between them, these meet each rule that `claude_words` restates: case, contractions, digits, punctuation, white
+# space, other scripts, and a text's two ends.
+_PROBES = (
+    "The HTTP server's reply wasn't OK, so I'll retry getUserName().",
+    " def f(x_1):\n\treturn {'a': [x ** 2, 1234567, 3.14]}  # TODO\r\n\n",
+    "\xa0“Größe” — naïve Привет МИР, 接続に失敗 한국어 ٣٤٥ مرحبا 😀\x01",
+    "a  b ; (c) 'quoted' -> ====================================\n    \n",
+)
 
 
 @cache
 def claude_tokenizer(family: str) -> Callable[[str], int]:
     """The process's shared counting function for one of ctok's families: `v3`, `v4.7` or `v4.8`."""
-    return remembering(ClaudeTokenizer(family).tokens)
+    public = partial(_public_tokens, _VERSIONS[family])
+    with suppress(Exception):  # Changed internals can fail in any way.
+        from token_budget.counting.claude_words import ClaudeTokenizer
+
+        fast = ClaudeTokenizer(family).tokens
+        if all(fast(probe) == public(probe) for probe in _PROBES):
+            return remembering(fast)
+    return remembering(public)
 
 
-class ClaudeTokenizer:
-    def __init__(self, family: str) -> None:
-        self._vocabulary = load_vocabulary(FAMILIES[family].pieces)
-        self._rules = SimpleNamespace(**{"frame_bow": True, **self._vocabulary.settings, **dict(FAMILIES[family].meta)})
-        self._words = Memo(self._word_tokens, 16 << 20)
-        self._gaps = Memo(self._gap_tokens, 8 << 20)
-        self._spans = Memo(self._span_tokens, 4 << 20)
-        self._runs = Memo(self._vocabulary.tokens, 4 << 20)
-
-    def tokens(self, text: str) -> int:
-        """`ctok.token_count(text)` less the tokens of its message frame; 0 for the empty text."""
-        if not text:
-            return 0
-        normal = self._normalise(text)
-        start = _START_AFTER_FOLD if normal[:1] == " " != text[0] else _START
-        body = normal.rstrip("\n")
-        # The frame ends in two line breaks, whose token the text's last line breaks may join.
-        tokens = self._runs[normal[len(body) :] + "\n\n"] - 1
-        body = f"{start}{body}{_END}"
-        position = 0
-        while len(body) - position > _STRETCH_LENGTH and (word := _WORD.search(body, position + _STRETCH_LENGTH)):
-            checkpoint()
-            tokens += self._stretch_tokens(body[position : word.end()])
-            position = word.end()
-        return tokens + self._stretch_tokens(body[position:])
-
-    def _normalise(self, text: str) -> str:
-        text = _UNUSUAL.sub(self._fold, composed(text))
-        if "'" in text:
-            text = _CONTRACTION.sub(lambda found: _HIDDEN[found[0]], text)
-        return text.encode().translate(_ZERO_DIGITS).decode()
-
-    def _fold(self, run: re.Match[str]) -> str:
-        fold = _fold_short if len(run[0]) <= _SHORT_RUN else nfc
-        return str(fold(run[0], fold_quotes=self._rules.fold_quotes))
-
-    def _stretch_tokens(self, stretch: str) -> int:
-        parts = _WORD.split(stretch)
-        return sum(map(self._words.__getitem__, parts[1::2])) + sum(map(self._gaps.__getitem__, parts[::2]))
-
-    def _word_tokens(self, word: str) -> int:
-        if not word.isascii():
-            return self._vocabulary.tokens(stream_norm(word, self._rules))
-        if word.istitle():
-            return self._vocabulary.tokens(f"{SHIFT_G}{BOW_G}{word.lower()}{EOW_G}")
-        if word.isupper() and self._rules.allcaps_min and len(word) >= self._rules.allcaps_min:
-            return self._vocabulary.tokens(f"{CAPS_G}{BOW_G}{word.lower()}{EOW_G}")
-        return self._vocabulary.tokens(f"{BOW_G}{word}{EOW_G}")
-
-    def _gap_tokens(self, gap: str) -> int:
-        """Numbers and ideographs take no marks and look alike to their neighbours, so a 0 stands in for either."""
-        parts = _UNMARKED.split(gap)
-        if len(parts) == 1:
-            return self._span_tokens(gap)
-        alone = self._vocabulary.character_tokens.__getitem__
-        tokens = sum((len(run) + 2) // 3 if run[0] == "0" else sum(map(alone, run)) for run in parts[1::2])
-        spans = (f"{parts[0]}0", *(f"0{span}0" for span in parts[2:-1:2]), f"0{parts[-1]}")
-        return tokens + sum(map(self._spans.__getitem__, spans))
-
-    def _span_tokens(self, span: str) -> int:
-        """What lies between two neighbours. Each is a word, unless the span has a 0 or an edge of the text there."""
-        marked = _mark_plain(span) if _PLAIN_SPAN.fullmatch(span) else self._mark_any(span)
-        return sum(map(self._runs.__getitem__, _MARKED_RUN.findall(marked)))
-
-    def _mark_any(self, span: str) -> str:
-        starts, ends = span[0] in (_START, _START_AFTER_FOLD), span[-1] == _END
-        probe = ("" if starts else "a") + span[starts : len(span) - ends].translate(_REVEAL) + ("" if ends else "a")
-        marked: str = stream_norm(probe, self._rules, raw_head_space=span[0] == _START)
-        marked_word = len(f"{BOW_G}a{EOW_G}")
-        return marked[0 if starts else marked_word : None if ends else -marked_word]
-
-
-def _mark_plain(span: str) -> str:
-    """Punctuation is marked where it meets a space. A lone space between two marks is free, and left as a 0."""
-    span = _SPACE_THEN_PUNCTUATION.sub(f" {BOW_G}", span.replace(_END, "0"))
-    span = _PUNCTUATION_THEN_SPACE.sub(f"{EOW_G} ", span)
-    return f"{EOW_G}{span}{BOW_G}".replace(f"{EOW_G} {BOW_G}", f"{EOW_G}0{BOW_G}")[1:-1]
+def _public_tokens(version: str, text: str) -> int:
+    """ctok counts a whole message, so the frame around a text of one token is taken off."""
+    return int(ctok.token_count(text, version) - ctok.token_count("a", version) + 1) if text else 0

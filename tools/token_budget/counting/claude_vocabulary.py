@@ -13,7 +13,7 @@ from token_budget.counting.memo import Memo
 
 _LONGEST_PIECE = 128
 _RUN_ENDS = 4 * _LONGEST_PIECE
-"""Of a run, the part that pieces reaching in from either side may cover, with room to spare."""
+"""How much of a repeated character is never shortened, since pieces that start outside the repeat may reach into it."""
 _LONG_STRING = 4096
 _REPEAT = re.compile(r"(.)\1{15}\1*+", re.DOTALL)
 

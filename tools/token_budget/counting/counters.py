@@ -50,7 +50,7 @@ def text_counter(model: Model | str, workspace: Workspace, tokenizer: Tokenizer 
     if tokenizer is not None:
         return _chosen(tokenizer, model, workspace, workspace.allowed)
     if model.settings.tokenizer is not None:
-        # The config file is the user's own word, so its paths start beside it and need not be below a root.
+        # The user wrote the config file, so its paths are relative to it and need not be below a root.
         return _chosen(model.settings.tokenizer, model, workspace, Workspace(project=workspace.data_folder).resolve)
     return _known(model, workspace)
 

@@ -16,7 +16,7 @@ _BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
 
 @dataclass(frozen=True)
 class Glob:
-    """What is left of a pattern to match. A folder that matches brings all that it holds."""
+    """The rest of a pattern, once the folders above have matched. If a folder matches, so does everything in it."""
 
     _remainders: frozenset[tuple[str, ...]]
 

@@ -48,7 +48,7 @@ class IgnoreRules:
 def rules_above(folder: Path, workspace: Workspace) -> IgnoreRules:
     """The rules that a folder inherits: from the top of its repository down, else from the project's.
 
-    An ignored folder inherits none, since whoever names it wants what it holds.
+    An ignored folder inherits none, since a user who names it wants its files counted.
     """
     project = workspace.resolve(".")
     top = next(filter(_is_repository, folder.parents), project if project in folder.parents else folder)
@@ -91,5 +91,5 @@ def _parse(line: str, start: int) -> _Rule | None:
 
 
 def _without_backtracking(source: str) -> str:
-    """What lies between two stars may stay where it is first found. Else `*a*a*a*a*a*a*b` can take years."""
+    """Matches the text between two stars at its first occurrence only. Else `*a*a*a*a*a*a*b` can take years."""
     return _BETWEEN_STARS.sub(r"(?>[^/]*?\1)", _REPEATED_STARS.sub("[^/]*", source))

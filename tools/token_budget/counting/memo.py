@@ -1,6 +1,6 @@
 """Caches of token counts that cannot outgrow their size.
 
-When full they start afresh: what is common is soon back. Threads need no lock, since a race only computes a value
+A full cache is emptied, and common keys soon return. Threads need no lock, since a race only computes a value
 twice or misses one entry's size.
 """
 
