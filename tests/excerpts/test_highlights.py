@@ -162,3 +162,9 @@ def test_the_verdict_outranks_causes_that_cannot_all_fit(counter):
 def test_one_error_from_many_loggers_is_folded_once(counter):
     log, _ = BENCHMARK["make_log"](BENCHMARK["plain_log"], 1_500_000)
     assert excerpt_text(log, counter, 1_700).count("metrics push failed") == 1
+
+
+def test_in_an_unknown_layout_the_cause_is_what_no_other_report_says(counter):
+    report = "a.cc:{0}: Failure\nValue of: ok()\n  Actual: false\nExpected: true\n{1}\n[  FAILED  ] Shop.Run{0} (1 ms)"
+    excerpt = excerpt_text(scattered([report.format(*pair) for pair in enumerate(CAUSES)]), counter, 600)
+    assert [cause for cause in CAUSES if cause not in excerpt] == []

@@ -13,7 +13,7 @@ from token_budget.api.read_excerpt import read_excerpt
 from token_budget.core.errors import CancelledError, FileError, InputError, LimitError
 from token_budget.core.progress import observed_by
 from token_budget.excerpts import excerpt_text
-from token_budget.excerpts.lines import MAX_LINES
+from token_budget.excerpts.pages import MAX_LINES
 from token_budget.runtime.workspace import Workspace
 
 STEPS = [f"step {number} is done" for number in range(1, 2001)]

@@ -34,10 +34,9 @@ def read_excerpt(
 
     Gives the failures, their causes and the ending; or what matches `query`; or the lines around `line`.
     """
-    from token_budget.excerpts.document import Document
     from token_budget.excerpts.highlights import highlights
-    from token_budget.excerpts.matches import Query
-    from token_budget.excerpts.views import around, matching
+    from token_budget.excerpts.matches import Query, around, matching
+    from token_budget.excerpts.numbered import NumberedText
 
     if query is not None and (line or column):
         raise InputError("Give either query or line, not both.")
@@ -45,22 +44,22 @@ def read_excerpt(
     text = _read(workspace.quotable(path))
     counter = text_counter(model or workspace.config.model, workspace)
     allowance = Allowance.for_reply(counter, budget_tokens, DEFAULT_TOKENS)
-    document = Document.of(text)
-    size = counted(len(document.lines), "line")
-    if (line or 0) > len(document.lines):
+    numbered = NumberedText.of(text)
+    size = counted(len(numbered.lines), "line")
+    if (line or 0) > len(numbered.lines):
         raise InputError(f"line={line} is past the end: the file has {size}.")
-    if not document.pieces:
+    if not numbered.pieces:
         return allowance.fill(lambda _: f"[No text: {size}, all blank]" if text else "[The file is empty]", 1)
-    if document.size_chars() <= allowance.most_chars and allowance.fits(whole := document.whole()):
+    if numbered.size_chars() <= allowance.most_chars and allowance.fits(whole := numbered.whole()):
         return whole
     if query is not None:
-        found = matching({"Excerpt": document}, Query.of(query), allowance)
+        found = matching({"Excerpt": numbered}, Query.of(query), allowance)
         return found or allowance.fill(lambda _: f"[No match in {size}. Try other words.]", 1)
     if line or column:
         return around(
-            document, line or 1, column or 1, allowance, f"[Excerpt of {size}. For more, give another line.]\n"
+            numbered, line or 1, column or 1, allowance, f"[Excerpt of {size}. For more, give another line.]\n"
         )
-    return highlights(document, allowance, f"[Excerpt of {size}. For more, give line or query.]\n")
+    return highlights(numbered, allowance, f"[Excerpt of {size}. For more, give line or query.]\n")
 
 
 def _read(path: Path) -> str:

@@ -52,15 +52,14 @@ def _checked(handle: str) -> str:
 
 
 def _search(archive: Archive, handle: str | None, text: str, allowance: Allowance) -> str:
-    from token_budget.excerpts.document import Document
-    from token_budget.excerpts.matches import Query
-    from token_budget.excerpts.views import matching
+    from token_budget.excerpts.matches import Query, matching
+    from token_budget.excerpts.numbered import NumberedText
 
     query = Query.of(text)
     if handle is None:
         spans = query.likeliest(archive.spans(), lambda span: span.text)
     else:
         spans = [archive.fetch(_checked(handle))]
-    found = matching({span.handle: Document.of(span.text) for span in spans}, query, allowance)
+    found = matching({span.handle: NumberedText.of(span.text) for span in spans}, query, allowance)
     place = spans[0].handle if handle else "this project's archive"
     return found or allowance.fill(lambda _: f"[No match in {place}. Try other words.]", 1)

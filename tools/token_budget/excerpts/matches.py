@@ -1,8 +1,9 @@
-"""The lines that match a query, with some of their surroundings."""
+"""The excerpts that are asked for: the lines that match a query, or those around a line."""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeVar
@@ -10,9 +11,11 @@ from typing import TypeVar
 import numpy as np
 
 from token_budget.core.errors import InputError
+from token_budget.core.markers import counted
 from token_budget.core.progress import checkpoint
-from token_budget.excerpts.choice import Wishes
-from token_budget.excerpts.rarity import rarity
+from token_budget.excerpts.allowance import Allowance
+from token_budget.excerpts.log import rarity
+from token_budget.excerpts.numbered import NumberedText, Priorities, choose, shortlist_size
 from token_budget.selection.words import Flags, Numbers
 
 Item = TypeVar("Item")
@@ -100,7 +103,7 @@ def _near(found: list[int], holders: list[int], size: int) -> Flags:
     return near
 
 
-def match_wishes(pieces: Sequence[str], scores: Numbers, most: int) -> Wishes:
+def _match_priorities(pieces: Sequence[str], scores: Numbers, most: int) -> Priorities:
     """The best matches, with less for each repeat of a form, and the lines next to them. Some score is above 0."""
     matches = np.flatnonzero(scores)
     matches = matches[np.argsort(-scores[matches], kind="stable")[: 50 * most]]
@@ -110,12 +113,58 @@ def match_wishes(pieces: Sequence[str], scores: Numbers, most: int) -> Wishes:
     for index, form in zip(matches.tolist(), forms, strict=True):
         seen[form] += 1
         priorities[index] = (scores[index] / best) ** 4 / seen[form] ** 0.5
-    wishes = Wishes()
+    wanted = Priorities()
     ranked = sorted(priorities, key=lambda index: -priorities[index])[:most]
     least = priorities[ranked[0]] / 200  # Weak matches would only pad a reply that has strong ones.
     for index in ranked:
         for near in range(max(0, index - _LINES_BEFORE), min(len(pieces), index + _LINES_AFTER + 1)):
             share = 1 if near == index else 0.1 / (near - index) if near > index else 0.04 / (index - near)
             if priorities[index] * share >= least:
-                wishes.want(near, priorities[index] * share)
-    return wishes
+                wanted.want(near, priorities[index] * share)
+    return wanted
+
+
+def matching(texts: Mapping[str, NumberedText], query: Query, allowance: Allowance) -> str | None:
+    """The best matches, under the name of the text that each is from. None if nothing matches."""
+    names, parts = list(texts), list(texts.values())
+    starts = np.cumsum([0, *(len(part.pieces) for part in parts)]).tolist()
+    pieces = [piece for part in parts for piece in part.searchable()]
+    scores = query.scores(pieces)
+    if not scores.any():
+        return None
+    wanted = _match_priorities(pieces, scores, shortlist_size(allowance))
+
+    def by_text(indexes: list[int]) -> dict[int, list[int]]:
+        grouped: dict[int, list[int]] = {}
+        for index in indexes:
+            number = bisect_right(starts, index) - 1
+            grouped.setdefault(number, []).append(index - starts[number])
+        return grouped
+
+    def section(number: int, kept: list[int]) -> str:
+        hits = scores[starts[number] : starts[number + 1]] > 0
+        part = parts[number]
+        if not hits[kept].any():
+            return ""  # Only the surroundings of a match in the next text.
+        shown = f"{np.count_nonzero(hits[kept]):,} of {np.count_nonzero(hits):,}"
+        return f"[{names[number]}, {counted(len(part.lines), 'line')}: best {shown} matches]\n{part.render(kept)}\n"
+
+    def render(kept: list[int]) -> str:
+        return "".join(section(*group) for group in by_text(kept).items()).removesuffix("\n")
+
+    shortlist = wanted.narrow(shortlist_size(allowance))
+    costs = [cost for number, own in by_text(shortlist).items() for cost in parts[number].costs(own, allowance)]
+    return choose(wanted, dict(zip(shortlist, costs, strict=True)), render, allowance)
+
+
+def around(numbered: NumberedText, line: int, column: int, allowance: Allowance, heading: str) -> str:
+    """As much as fits on both sides of a place."""
+    total = len(numbered.pieces)
+    first, stop = np.searchsorted(numbered.line_numbers, (line, line + 1)).tolist()
+    centre = min(first + sum(numbered.columns[index] <= column for index in range(first + 1, stop)), total - 1)
+
+    def render(size: int) -> str:
+        start = max(0, min(centre - (size - 1) // 2, total - size))
+        return heading + numbered.render(range(start, start + size))
+
+    return allowance.fill(render, min(total, allowance.budget_tokens))
