@@ -55,6 +55,13 @@ def project_of(workspace: Workspace) -> Path:
     return named if project.is_relative_to(named) else project
 
 
+def current_conversation() -> str | None:
+    """The id of the client's conversation that started this process, if the client tells."""
+    if first_id := os.environ.get("CLAUDE_CODE_SESSION_ID"):
+        return _live_session_id() or first_id
+    return os.environ.get("CODEX_THREAD_ID") or None
+
+
 def _current(project: Path) -> Path:
     if (first_id := os.environ.get("CLAUDE_CODE_SESSION_ID")) and (log := _claude_code_log(first_id, project)):
         return log
