@@ -77,3 +77,30 @@ def test_a_result_that_the_provider_would_refuse_is_withheld(monkeypatch):
     request = SPELLINGS["openai-chat"](None, work_session(steps=3))
     with pytest.raises(TokenBudgetError, match=r"withheld.*call without a result"):
         compact_messages(request=request, model="gpt-4o", strategies=[RewriteEverything(kinds=("result",))])
+
+
+class RemoveReasoning(RewriteEverything):
+    def propose(self, history):
+        return [Rewrite(edit.position, edit.part, "") for edit in super().propose(history)]
+
+
+def test_only_finished_turns_lose_their_thinking():
+    def turn(name):
+        return [Reply(calls=(Call(f"{name}{n}", result=LONG),), thinking=f"{name} {LONG}") for n in range(3)]
+
+    request = SPELLINGS["anthropic"](None, [User("Go."), *turn("old"), Reply("Done."), User("Again."), *turn("new")])
+    reply = compact_messages(request=request, model="claude-sonnet-4-6", strategies=[RemoveReasoning(("reasoning",))])
+    blocks = [block for message in listed(reply.request) for block in message["content"]]
+    assert [block["thinking"][:3] for block in blocks if block["type"] == "thinking"] == ["new"] * 3
+
+
+def test_items_that_continue_a_stored_response_all_stay():
+    request = SPELLINGS["openai-responses"](None, work_session(steps=4)) | {"previous_response_id": "resp_1"}
+    assert compact_messages(request=request, model="gpt-5", strategies=[DropEverything()]).request == request
+
+
+def test_the_persons_last_words_stay_when_the_client_speaks_after_them():
+    reminder = User("<system-reminder>The date has changed.</system-reminder>")
+    request = SPELLINGS["openai-chat"](None, [*work_session(steps=4), reminder])
+    kept = compact_messages(request=request, model="gpt-4o", strategies=[DropEverything()]).request
+    assert "do not touch the tests" in str(kept)
