@@ -6,7 +6,7 @@ from support.tallies import WordCounter, tally, user
 from token_budget.core.errors import LimitError
 from token_budget.core.preamble import Preamble, ToolDefinition
 from token_budget.counting.framing import framing_for
-from token_budget.formats.preambles import read_preamble
+from token_budget.formats.recognition import FORMATS, read_preamble
 from token_budget.models.profile import resolve_model
 from token_budget.runtime.config import Config
 
@@ -19,7 +19,7 @@ TIDE = ToolDefinition("tide", "Next high tide", SCHEMA)
 
 
 def read(**body):
-    return read_preamble("", body)
+    return read_preamble(FORMATS["openai-chat"], body)
 
 
 def spelt(model, schema):

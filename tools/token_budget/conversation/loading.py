@@ -12,8 +12,13 @@ from token_budget.core.errors import InputError, LimitError
 from token_budget.core.format import Format
 from token_budget.core.transcript import Json, Transcript
 from token_budget.formats.fields import text_at
-from token_budget.formats.reasoning import with_thinking_rules
-from token_budget.formats.recognition import format_named, read_transcript, recognise
+from token_budget.formats.recognition import (
+    format_named,
+    listed_messages,
+    read_transcript,
+    recognise,
+    with_thinking_rules,
+)
 from token_budget.formats.sdk_objects import as_json
 from token_budget.models.profile import Model, resolve_model
 from token_budget.runtime.files import read_bytes, read_stream
@@ -21,7 +26,6 @@ from token_budget.runtime.json_files import Document, parse_document
 from token_budget.runtime.workspace import Workspace
 
 MAX_MESSAGES = 500_000
-_LIST_KEYS = ("messages", "input", "contents")
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def load_history(
     exactly_one(messages=messages, request=request, transcript=transcript)
     if transcript is not None:
         return _load_saved(transcript, format, model, workspace)
-    key, given = ("messages", messages or []) if request is None else _listed_messages(request, "`request`")
+    key, given = ("messages", messages or []) if request is None else listed_messages(request, "`request`")
     source = _read(list(map(as_json, given)), request, format, model, workspace)
     return replace(source, list_key=key, given=given)
 
@@ -80,7 +84,7 @@ def _load_saved(transcript: Path, format: str | None, model: str | None, workspa
     if isinstance(value, list):
         is_lines = document.is_lines or value is not document.value
         return replace(_read(value, None, format, model, workspace), path=path, is_lines=is_lines)
-    key, listed = _listed_messages(value, label)
+    key, listed = listed_messages(value, label)
     return replace(_read(listed, value, format, model, workspace), list_key=key, path=path, log=log)
 
 
@@ -130,19 +134,3 @@ def _saved_history(document: Document, label: str) -> Json | list[Any]:
     if isinstance(value, dict | list):
         return value
     raise InputError(f"{label} holds neither a list of messages nor a request.")
-
-
-def _listed_messages(body: Json, label: str) -> tuple[str, list[Any]]:
-    key = next((key for key in _LIST_KEYS if body.get(key) is not None), None)
-    if key is None:
-        if any(map(body.get, ("previous_response_id", "conversation", "prompt"))) and "model" in body:
-            return "input", []
-        raise InputError(f"{label} has no `messages`, `input` or `contents`.")
-    listed = body[key]
-    if isinstance(listed, list):
-        return key, listed
-    if key == "input" and isinstance(listed, str):
-        return key, [{"role": "user", "content": listed}]
-    if key == "contents" and isinstance(listed, str | dict):
-        return key, [listed if isinstance(listed, dict) else {"role": "user", "parts": [{"text": listed}]}]
-    raise InputError(f"`{key}` in {label} must be a list of messages.")

@@ -1,9 +1,10 @@
-"""What the engine needs from a message format."""
+"""What a message format provides: how to recognise, read and write it, and its provider's rules."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from token_budget.core.preamble import Preamble
 from token_budget.core.transcript import Json, Location, Message, Part
 
 Speaker = Literal["user", "assistant"]
@@ -15,8 +16,8 @@ _REMOVED = object()
 @dataclass(frozen=True)
 class Format:
     name: str
-    list_key: str
-    """Where a request body holds its messages."""
+    claims: Callable[[Json], bool]
+    """Whether a message has something that shows it to be in this format. It must not raise on any JSON."""
     read: Callable[[Json], Message]
     rewrite: Callable[[Message, Part, str], Patches]
     """The values to set so that a part holds this text and no media."""
@@ -24,6 +25,16 @@ class Format:
     """A new message. The last argument is one of the history's own, for formats with several spellings."""
     write_result: Callable[[Message, Part, str], Json]
     """A new message that answers a call."""
+    list_key: str = "messages"
+    """Where a request body holds its messages."""
+    listed: Callable[[Any, Json], Any] = lambda value, body: value
+    """Given the value at `list_key` and the body, spells out a short form, such as one string, as a list."""
+    claims_plain: Callable[[Sequence[Json], Json, bool], bool] = lambda messages, body, is_native: False
+    """Asked when no format claims any message. The last argument says whether the model's maker uses this format."""
+    request_fields: Collection[str] = ()
+    """Every top-level field of its requests, billed or not."""
+    read_request: Callable[[Json], Preamble] = lambda body: Preamble()
+    """Its own request fields. It also sees other formats' requests, and `tools` is read for it if it gives none."""
     tidy: Callable[[Json], Json | None] = lambda raw: raw
     """The message without empty pieces that the provider refuses: itself if it has none, None if nothing is left."""
     speaker_between: Callable[[Message | None, Message], Speaker | None] = lambda before, after: None
@@ -33,11 +44,15 @@ class Format:
     rename_call: Callable[[Part, str], Patches] | None = None
     """Given where call ids may not repeat."""
     adjacent_results: bool = True
+    """Results must directly follow their calls."""
     split_replies: bool = False
     """One reply of the model is several list items, which stay or go together."""
     ends_with_user: bool = False
+    """A cut must not leave the model's message last, unless the input ended with one."""
     empty_prefill: bool = False
     """A final assistant message may be empty."""
+    holds_claude_thinking: bool = False
+    """If the model is Claude, its reasoning parts get the next two rules as that model has them."""
     reasoning_opens_turn: bool = False
     """A tool loop in progress must keep its opening reasoning, while that of finished turns may go."""
     binds_reasoning: bool = False

@@ -66,5 +66,12 @@ def _write_result(message: Message, call: Part, text: str) -> Json:
 
 
 AGENT_FRAMEWORK = Format(
-    "agent-framework", "messages", _read, _rewrite, _write_text, _write_result, adjacent_results=False
+    "agent-framework",
+    lambda raw: "contents" in raw,
+    _read,
+    _rewrite,
+    _write_text,
+    _write_result,
+    adjacent_results=False,
+    holds_claude_thinking=True,
 )

@@ -3,11 +3,47 @@
 from collections.abc import Sequence
 
 from token_budget.core.format import Format, Patches, Speaker
+from token_budget.core.preamble import Preamble
 from token_budget.core.transcript import Json, Location, Message, Part, Role
 from token_budget.formats import blocks
 from token_budget.formats.blocks import expect, optional_text
+from token_budget.formats.fields import object_at, objects_at, text_at, value_at
+from token_budget.formats.preambles import read_limit, read_output_schema, read_texts
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
+_OWN_BLOCKS = frozenset(
+    ("tool_use", "tool_result", "server_tool_use", "thinking", "redacted_thinking", "image", "document", "compaction")
+)
+_REQUEST_FIELDS = """
+    anthropic_beta anthropic_version betas billing_policy cache_control compaction container context_management
+    diagnostics fallback_credit_token fallbacks inference_geo max_tokens mcp_servers messages metadata model
+    output_config output_format resumption server_timeout_minutes service_tier speed stop_sequences stream system
+    system_prompt temperature thinking thread tool_choice tools top_k top_p user_profile_id workspace_id
+"""
+
+
+def _claims_plain(messages: Sequence[Json], body: Json, is_native: bool) -> bool:
+    tools = objects_at(body, "tools")
+    if "system" in body or "anthropic_version" in body or any("input_schema" in tool for tool in tools):
+        return True
+    fits = (
+        raw.get("role") in (("user", "assistant") if number else ("user",)) and raw.get("content") and "name" not in raw
+        for number, raw in enumerate(messages)
+    )
+    return is_native and not tools and "response_format" not in body and all(fits)
+
+
+def _read_request(body: Json) -> Preamble:
+    thinking = text_at(body.get("thinking"), "type")
+    output = object_at(body.get("output_config"), "format") or object_at(body, "output_format")
+    return Preamble(
+        system=read_texts(value_at(body, "system", "system_prompt")),  # The second is how Cline saves it.
+        max_output_tokens=read_limit(body, "max_tokens"),
+        stored_prompt=bool(body.get("mcp_servers")),
+        parallel_calls=not value_at(body.get("tool_choice"), "disable_parallel_tool_use"),
+        output_schema=read_output_schema(output),
+        thinking="budget" if thinking == "enabled" else "adaptive" if thinking == "adaptive" else "off",
+    )
 
 
 def _read(raw: Json) -> Message:
@@ -103,16 +139,20 @@ def _speaker_between(before: Message | None, after: Message) -> Speaker | None:
 
 ANTHROPIC = Format(
     "anthropic",
-    "messages",
+    lambda raw: "output_config" in raw or blocks.has_block(raw, _OWN_BLOCKS),
     _read,
     _rewrite,
     blocks.plain_message,
     _write_result,
-    _tidy,
-    _speaker_between,
-    _join_results,
-    _rename_call,
+    claims_plain=_claims_plain,
+    request_fields=_REQUEST_FIELDS.split(),
+    read_request=_read_request,
+    tidy=_tidy,
+    speaker_between=_speaker_between,
+    join_results=_join_results,
+    rename_call=_rename_call,
     ends_with_user=True,
     empty_prefill=True,
+    holds_claude_thinking=True,
     reasoning_opens_turn=True,
 )

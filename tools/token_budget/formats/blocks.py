@@ -2,7 +2,7 @@
 
 import re
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from token_budget.core.errors import InputError
@@ -39,6 +39,11 @@ def read_role(name: Any, roles: Mapping[str, Role], field: str = "role") -> Role
     if isinstance(name, str) and name in roles:
         return roles[name]
     raise InputError(f"`{field}` is {reprlib.repr(expect(name, str, field))}, and must be one of {', '.join(roles)}")
+
+
+def has_block(raw: Json, types: Collection[str]) -> bool:
+    content = raw.get("content")
+    return isinstance(content, list) and any(isinstance(b, dict) and str(b.get("type")) in types for b in content)
 
 
 def read_content(content: Any, at: Location, read_block: BlockReader = lambda block, at: None) -> list[Part]:

@@ -11,7 +11,7 @@ def value_at(holder: object, *keys: str) -> Any:
     """The first of these keys that is set. Keys are given in snake_case and also found in camelCase."""
     if isinstance(holder, dict):
         for key in keys:
-            if (value := holder.get(key)) is not None or (value := holder.get(_camel_case(key))) is not None:
+            if (value := holder.get(key)) is not None or (value := holder.get(camel_case(key))) is not None:
                 return value
     return None
 
@@ -31,5 +31,5 @@ def objects_at(holder: object, *keys: str) -> list[Json]:
 
 
 @cache
-def _camel_case(key: str) -> str:
+def camel_case(key: str) -> str:
     return re.sub("_(.)", lambda found: found[1].upper(), key)

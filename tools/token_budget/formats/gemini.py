@@ -1,15 +1,51 @@
 """Gemini generateContent, in the REST API's camelCase or the SDK's snake_case."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from token_budget.core.format import Format, Patches, Speaker
 from token_budget.core.json_text import to_json
+from token_budget.core.preamble import OutputSchema, Preamble
 from token_budget.core.transcript import Json, Location, Message, Part, Role
 from token_budget.formats import blocks
 from token_budget.formats.blocks import expect, optional_text
+from token_budget.formats.fields import object_at, text_at, value_at
+from token_budget.formats.media import resolution
+from token_budget.formats.preambles import read_limit, read_texts, read_tool_choice, read_tools
 
 _ROLES: dict[str, Role] = {"user": "user", "model": "assistant", "function": "user", "tool": "user"}
 _RESPONSE_KEYS = {"functionCall": "functionResponse", "function_call": "function_response"}
+_REQUEST_FIELDS = """
+    cache_control cached_content config contents continuation_token generation_config labels media_resolution model
+    model_armor_config response_json_schema response_mime_type response_schema safety_settings service_tier store
+    system_instruction thinking_config tool_config tools
+"""
+
+
+def _listed(value: Any, body: Json) -> Any:
+    if isinstance(value, str):
+        return [{"role": "user", "parts": [{"text": value}]}]
+    return [value] if isinstance(value, dict) else value
+
+
+def _read_request(body: Json) -> Preamble:
+    # Google's SDK nests in `config` what its REST API has at the top or in `generationConfig`.
+    config = object_at(body, "config")
+    body = config | object_at(body, "generation_config") | body
+    tool_choice, chosen_tool = read_tool_choice(object_at(object_at(body, "tool_config"), "function_calling_config"))
+    schema = object_at(body, "response_json_schema", "response_schema")
+    return Preamble(
+        system=read_texts(value_at(body, "system_instruction")),
+        max_output_tokens=read_limit(body, "max_output_tokens"),
+        stored_prompt=bool(value_at(body, "cached_content")),
+        tools=read_tools(config, "tools"),
+        tool_choice=tool_choice,
+        chosen_tool=chosen_tool,
+        output_schema=OutputSchema(schema=schema, raw_schema=not object_at(body, "response_schema"))
+        if schema
+        else None,
+        media_detail=resolution(text_at(body, "media_resolution")),
+    )
 
 
 def _read(raw: Json) -> Message:
@@ -111,13 +147,17 @@ def _speaker_between(before: Message | None, after: Message) -> Speaker | None:
 
 GEMINI = Format(
     "gemini",
-    "contents",
+    lambda raw: "parts" in raw and "content" not in raw,
     _read,
     _rewrite,
     _write_text,
     _write_result,
-    lambda raw: raw if raw.get("parts") else None,
-    _speaker_between,
-    _join_results,
+    list_key="contents",
+    listed=_listed,
+    request_fields=_REQUEST_FIELDS.split(),
+    read_request=_read_request,
+    tidy=lambda raw: raw if raw.get("parts") else None,
+    speaker_between=_speaker_between,
+    join_results=_join_results,
     ends_with_user=True,
 )

@@ -12,7 +12,7 @@ from token_budget.formats.anthropic import read_thinking
 from token_budget.formats.blocks import expect, optional_text
 from token_budget.formats.fields import text_at
 
-ROLES: dict[str, Role] = {
+_ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
     "human": "user",
@@ -34,7 +34,7 @@ def _fields(raw: Json) -> tuple[Json, Location]:
     return raw, ()
 
 
-def message_type(raw: Json) -> Any:
+def _message_type(raw: Json) -> Any:
     """A streamed chunk is named after its class, and so is everything that `dumpd` writes."""
     kind = raw.get("type")
     if kind == "constructor" and isinstance(path := raw.get("id"), list) and path:
@@ -42,10 +42,15 @@ def message_type(raw: Json) -> Any:
     return _TYPES.get(str(kind).removesuffix("Chunk"), kind)
 
 
+def _claims(raw: Json) -> bool:
+    kind = str(_message_type(raw))
+    return kind == "chat" or (kind in _ROLES and "role" not in raw)
+
+
 def _read(raw: Json) -> Message:
     fields, at = _fields(raw)
-    kind = message_type(raw)
-    role = blocks.read_role(fields.get("role") if kind == "chat" else kind, ROLES, "type")
+    kind = _message_type(raw)
+    role = blocks.read_role(fields.get("role") if kind == "chat" else kind, _ROLES, "type")
     if fields.get("content") is None and not fields.get("tool_calls"):
         raise InputError("`content` is missing")
     name = optional_text(fields, "name")
@@ -140,4 +145,6 @@ def _tidy(raw: Json) -> Json:
     return {**raw, str(at[0]): {**fields, "content": ""}} if at else {**raw, "content": ""}
 
 
-LANGCHAIN = Format("langchain", "messages", _read, _rewrite, _write_text, _write_result, _tidy)
+LANGCHAIN = Format(
+    "langchain", _claims, _read, _rewrite, _write_text, _write_result, tidy=_tidy, holds_claude_thinking=True
+)

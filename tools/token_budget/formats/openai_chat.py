@@ -1,9 +1,12 @@
 """OpenAI Chat Completions."""
 
 from token_budget.core.format import Format, Patches
+from token_budget.core.preamble import Preamble
 from token_budget.core.transcript import Json, Location, Message, Part, Role
 from token_budget.formats import blocks
 from token_budget.formats.blocks import expect, optional_text
+from token_budget.formats.fields import object_at, value_at
+from token_budget.formats.preambles import read_limit, read_output_schema, read_tool_choice
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -14,6 +17,29 @@ _ROLES: dict[str, Role] = {
     "function": "tool",
 }
 _RARE_FIELDS = ("refusal", "reasoning_content", "function_call")
+_REQUEST_FIELDS = """
+    audio extra_body extra_headers extra_query frequency_penalty function_call functions logit_bias logprobs
+    max_completion_tokens max_tokens messages metadata modalities model moderation n parallel_tool_calls prediction
+    presence_penalty prompt_cache_key prompt_cache_options prompt_cache_retention reasoning_effort response_format
+    safety_identifier seed service_tier stop store stream stream_options temperature timeout tool_choice tools
+    top_logprobs top_p user verbosity web_search_options
+"""
+
+
+def _claims(raw: Json) -> bool:
+    has_tool_fields = raw.get("role") in ("tool", "function") or raw.get("tool_calls") or raw.get("function_call")
+    return bool(has_tool_fields) or blocks.has_block(raw, ("image_url", "input_audio", "file"))
+
+
+def _read_request(body: Json) -> Preamble:
+    tool_choice, chosen_tool = read_tool_choice(value_at(body, "tool_choice", "function_call"))
+    return Preamble(
+        max_output_tokens=read_limit(body, "max_completion_tokens", "max_tokens"),
+        tool_choice=tool_choice,
+        chosen_tool=chosen_tool,
+        parallel_calls=body.get("parallel_tool_calls") is not False,
+        output_schema=read_output_schema(object_at(body.get("response_format"), "json_schema")),
+    )
 
 
 def _read(raw: Json) -> Message:
@@ -82,4 +108,14 @@ def _tidy(raw: Json) -> Json | None:
     return raw if speaks else None
 
 
-OPENAI_CHAT = Format("openai-chat", "messages", _read, _rewrite, blocks.plain_message, _write_result, _tidy)
+OPENAI_CHAT = Format(
+    "openai-chat",
+    _claims,
+    _read,
+    _rewrite,
+    blocks.plain_message,
+    _write_result,
+    request_fields=_REQUEST_FIELDS.split(),
+    read_request=_read_request,
+    tidy=_tidy,
+)

@@ -1,9 +1,15 @@
 """OpenAI Responses input items."""
 
+import re
+from typing import Any
+
 from token_budget.core.format import Format, Patches
+from token_budget.core.preamble import Preamble
 from token_budget.core.transcript import ANY_CALL, Json, Message, Part, Role
 from token_budget.formats import blocks
 from token_budget.formats.blocks import expect, optional_text
+from token_budget.formats.fields import object_at, text_at, value_at
+from token_budget.formats.preambles import read_limit, read_output_schema, read_texts
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _ARGUMENT_KEYS = {"function_call": "arguments", "custom_tool_call": "input"}
@@ -19,6 +25,37 @@ _STATE = ("compaction", "compaction_summary", "compaction_trigger", "additional_
 _BLANK_SCREENSHOT = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 )
+_ITEM_TYPE = re.compile(r"\w+_(?:call|output|reference|tools|request|response|update)|reasoning|compaction\w*")
+_REQUEST_FIELDS = """
+    access_programs background background_options context_management conversation image include input instructions
+    max_output_tokens max_tool_calls metadata model moderation parallel_tool_calls previous_response_id prompt
+    prompt_cache_key prompt_cache_options prompt_cache_retention reasoning safety_identifier service_tier
+    storage_routing store stream stream_options temperature text text_format tool_choice tools top_logprobs top_p
+    truncation user
+"""
+
+
+def _claims(raw: Json) -> bool:
+    if "role" not in raw:
+        return "call_id" in raw or bool(_ITEM_TYPE.fullmatch(str(raw.get("type"))))
+    return raw["role"] != "tool" and blocks.has_block(raw, ("input_text", "output_text", "input_image", "input_file"))
+
+
+def _listed(value: Any, body: Json) -> Any:
+    if value is None and "model" in body and value_at(body, "previous_response_id", "conversation", "prompt"):
+        return []
+    return [{"role": "user", "content": value}] if isinstance(value, str) else value
+
+
+def _read_request(body: Json) -> Preamble:
+    return Preamble(
+        system=read_texts(body.get("instructions")),
+        max_output_tokens=read_limit(body, "max_output_tokens"),
+        chained=bool(value_at(body, "previous_response_id") or value_at(body, "conversation")),
+        stored_prompt=bool(object_at(body, "prompt")),
+        output_schema=read_output_schema(object_at(body.get("text"), "format")),
+        keeps_reasoning={"all_turns": True, "current_turn": False}.get(text_at(body.get("reasoning"), "context")),
+    )
 
 
 def _read(raw: Json) -> Message:
@@ -112,11 +149,15 @@ def _write_result(message: Message, call: Part, text: str) -> Json:
 
 OPENAI_RESPONSES = Format(
     "openai-responses",
-    "input",
+    _claims,
     _read,
     _rewrite,
     blocks.plain_message,
     _write_result,
+    list_key="input",
+    listed=_listed,
+    request_fields=_REQUEST_FIELDS.split(),
+    read_request=_read_request,
     adjacent_results=False,
     split_replies=True,
 )

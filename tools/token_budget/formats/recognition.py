@@ -1,99 +1,63 @@
-"""Tells the formats apart, and reads a history in one."""
+"""The list of formats, and how a history finds its own and is read in it."""
 
-import re
 import reprlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from token_budget.core.errors import InputError
 from token_budget.core.format import Format
+from token_budget.core.preamble import Preamble
 from token_budget.core.progress import checkpoint
 from token_budget.core.transcript import Json, Message, Transcript
-from token_budget.formats import langchain
 from token_budget.formats.agent_framework import AGENT_FRAMEWORK
 from token_budget.formats.anthropic import ANTHROPIC
+from token_budget.formats.fields import camel_case, text_at
 from token_budget.formats.gemini import GEMINI
+from token_budget.formats.langchain import LANGCHAIN
 from token_budget.formats.openai_chat import OPENAI_CHAT
 from token_budget.formats.openai_responses import OPENAI_RESPONSES
-from token_budget.formats.preambles import read_preamble
+from token_budget.formats.preambles import read_tools
 from token_budget.models.profile import Model
 
+# The first to claim a message gets it, so a format goes ahead of those that it resembles.
+FORMATS = {each.name: each for each in (GEMINI, AGENT_FRAMEWORK, LANGCHAIN, OPENAI_RESPONSES, OPENAI_CHAT, ANTHROPIC)}
+REQUEST_FIELDS = frozenset(
+    spelling for each in FORMATS.values() for field in each.request_fields for spelling in (field, camel_case(field))
+)
+_BY_LIST_KEY = {"messages": OPENAI_CHAT} | {f.list_key: f for f in FORMATS.values() if f.list_key != "messages"}
 _MESSAGES_PER_CHECKPOINT = 5_000
-FORMATS = {
-    each.name: each for each in (OPENAI_CHAT, ANTHROPIC, OPENAI_RESPONSES, GEMINI, AGENT_FRAMEWORK, langchain.LANGCHAIN)
-}
-
-_BLOCK_TYPES = {
-    **dict.fromkeys(("image_url", "input_audio", "file"), OPENAI_CHAT),
-    **dict.fromkeys(("input_text", "output_text", "input_image", "input_file"), OPENAI_RESPONSES),
-    **dict.fromkeys(
-        (
-            "tool_use",
-            "tool_result",
-            "thinking",
-            "redacted_thinking",
-            "image",
-            "document",
-            "server_tool_use",
-            "compaction",
-        ),
-        ANTHROPIC,
-    ),
-}
-_RESPONSES_ITEM = re.compile(r"\w+_(?:call|output|reference|tools|request|response|update)|reasoning|compaction\w*")
+_DEFAULTS = vars(Preamble())
 
 
 def format_named(name: str) -> Format:
     if found := FORMATS.get(name.strip().lower().replace("_", "-")):
         return found
-    raise InputError(f"Unknown format {name[:60]!r}. Use one of {', '.join(FORMATS)}, or leave it out.")
+    raise InputError(f"Unknown format {name[:60]!r}. Use one of {', '.join(sorted(FORMATS))}, or leave it out.")
+
+
+def listed_messages(body: Json, label: str) -> tuple[str, list[Any]]:
+    """The key under which a request holds its messages, and those messages as a list."""
+    for key, format in _BY_LIST_KEY.items():
+        if (listed := format.listed(body.get(key), body)) is not None:
+            if not isinstance(listed, list):
+                raise InputError(f"`{key}` in {label} must be a list of messages.")
+            return key, listed
+    raise InputError(f"{label} has no `messages`, `input` or `contents`.")
 
 
 def recognise(messages: Sequence[Any], body: Json, model: Model) -> Format:
-    """The first message that only one format could hold decides. Plain text is told by what surrounds it."""
-    if "messages" not in body and ("input" in body or "contents" in body):
-        return OPENAI_RESPONSES if "input" in body else GEMINI
+    """The first message that a format claims decides. Plain text is told by the request around it."""
+    key = next((key for key in _BY_LIST_KEY if key in body), "messages")
+    if key != "messages":
+        return _BY_LIST_KEY[key]
     objects = [raw for raw in messages if isinstance(raw, dict)]
     for raw in objects:
-        if found := _only_format_of(raw):
+        is_plain = len(raw) == 2 and "role" in raw and type(raw.get("content")) is str and raw["role"] != "tool"
+        if not is_plain and (found := next((each for each in FORMATS.values() if each.claims(raw)), None)):
             return found
-    tools = body["tools"] if isinstance(body.get("tools"), list) else []
-    if (
-        "system" in body
-        or "anthropic_version" in body
-        or any(isinstance(t, dict) and "input_schema" in t for t in tools)
-    ):
-        return ANTHROPIC
-    fits_anthropic = (
-        not tools
-        and "response_format" not in body
-        and all(
-            raw.get("role") in (("user", "assistant") if number else ("user",))
-            and raw.get("content")
-            and "name" not in raw
-            for number, raw in enumerate(objects)
-        )
-    )
-    return ANTHROPIC if fits_anthropic and model.native_format == ANTHROPIC.name else OPENAI_CHAT
-
-
-def _only_format_of(raw: Json) -> Format | None:
-    if "parts" in raw and "content" not in raw:
-        return GEMINI
-    if "contents" in raw:
-        return AGENT_FRAMEWORK
-    if "role" not in raw or langchain.message_type(raw) == "chat":
-        if str(langchain.message_type(raw)) in (*langchain.ROLES, "chat"):
-            return langchain.LANGCHAIN
-        return OPENAI_RESPONSES if "call_id" in raw or _RESPONSES_ITEM.fullmatch(str(raw.get("type"))) else None
-    if raw["role"] in ("tool", "function") or raw.get("tool_calls") or raw.get("function_call"):
-        return OPENAI_CHAT
-    if "output_config" in raw:
-        return ANTHROPIC
-    for block in raw["content"] if isinstance(raw.get("content"), list) else ():
-        if isinstance(block, dict) and (found := _BLOCK_TYPES.get(str(block.get("type")))):
-            return found
-    return None
+    claiming = (each for each in FORMATS.values() if each.claims_plain(objects, body, each.name == model.native_format))
+    return next(claiming, OPENAI_CHAT)
 
 
 def read_transcript(format: Format, messages: Sequence[Any], body: Json) -> Transcript:
@@ -107,4 +71,22 @@ def read_transcript(format: Format, messages: Sequence[Any], body: Json) -> Tran
                 read.append(format.read(raw))
     except InputError as error:
         raise InputError(f"Message {len(read)} (counting from 0) is not valid {format.name}: {error}.") from None
-    return Transcript(format.name, read, read_preamble(format.name, body))
+    return Transcript(format.name, read, read_preamble(format, body))
+
+
+def read_preamble(format: Format, body: Json) -> Preamble:
+    """Gateways and frameworks mix the providers' fields, so other formats fill in what its own leaves open."""
+    found: dict[str, Any] = {}
+    for each in (format, *(other for other in FORMATS.values() if other.name != format.name)):
+        found = {key: value for key, value in vars(each.read_request(body)).items() if value != _DEFAULTS[key]} | found
+    return Preamble(**found | {"tools": found.get("tools") or read_tools(body, "tools", "functions")})
+
+
+def with_thinking_rules(format: Format, transcript: Transcript, model: Model) -> Format:
+    """Adds Claude's rules for its thinking. The model may be only the default, so OpenAI's reasoning overrules it."""
+    if not (model.signs_thinking and format.holds_claude_thinking):
+        return format
+    reasoning = (part for message in transcript.messages for part in message.parts if part.kind == "reasoning")
+    if any(text_at(part.block, "id").startswith("rs_") for part in reasoning):
+        return format
+    return replace(format, reasoning_opens_turn=True, binds_reasoning=model.binds_thinking)
