@@ -139,14 +139,12 @@ def run_command(client, event, monkeypatch):
     return subprocess.run(command, input=json.dumps(event), text=True, capture_output=True)
 
 
-def test_the_common_call_loads_nothing_heavy(client, monkeypatch):
-    client.ask("PreToolUse")
-    client.spend("m", 100)
-    for event in (client.event("PreToolUse"), client.event("PostToolUse", tool_response=bash("ok"))):
-        done = run_command(client, event, monkeypatch)
-        assert (done.returncode, done.stdout) == (0, "")
-        assert "plugins.hook" in done.stderr
-        assert "pydantic" not in done.stderr
+def test_a_call_with_nothing_to_do_loads_nothing_heavy(client, monkeypatch):
+    done = run_command(client, client.event("PostToolUse", tool_response=bash("ok")), monkeypatch)
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "plugins.hook" in done.stderr
+    assert "pydantic" not in done.stderr
+    assert "genai_prices" not in done.stderr
 
 
 def test_a_failure_changes_nothing_and_does_not_block(client, monkeypatch):

@@ -81,7 +81,7 @@ def test_a_listing_without_rates_is_not_free():
         f"{provider}/{listing.id}"
         for provider in ("google", "openai", "azure")
         for listing in listings(provider)
-        if not any(rule.rates for rule in listing.prices) and not listing.id.endswith(":free")
+        if not listing.rates(datetime.now(UTC))[0] and not listing.id.endswith(":free")
     ]
     assert empty
     for model in empty:

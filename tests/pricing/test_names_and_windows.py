@@ -130,19 +130,8 @@ def test_a_date_is_not_taken_for_a_claude_version():
     assert claude_model("claude-sonnet-4-20250514") == ("sonnet", (4, 0))
 
 
-def test_the_quick_reading_of_the_price_table_equals_the_imported_one(monkeypatch):
-    assert price_data._provider_sources(), "genai-prices changed its layout, so each start now pays for the import"
-    quick = {provider: price_data.listings(provider) for provider in price_data.provider_ids()}
-    monkeypatch.setattr(price_data, "_provider_sources", dict)
-    assert {provider: price_data.listings(provider) for provider in price_data.provider_ids()} == quick
-    assert find_listing.__wrapped__("openai/gpt-4o").id == "gpt-4o"
-
-
-def test_a_cold_estimate_neither_imports_the_price_table_nor_writes(scratch_home):
-    code = (
-        "import sys, token_budget; token_budget.estimate_cost(model='gpt-4o', input_tokens=1);"
-        "sys.exit('genai_prices' in sys.modules)"
-    )
+def test_a_cold_estimate_writes_nothing(scratch_home):
+    code = "import token_budget; token_budget.estimate_cost(model='gpt-4o', input_tokens=1)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert not list(scratch_home.iterdir())
 

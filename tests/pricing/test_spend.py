@@ -12,7 +12,7 @@ import pytest
 from token_budget import FileError, InputError, Workspace, check_spend, estimate_cost, record_usage
 from token_budget.clients.log import BilledReply
 from token_budget.spend.totals import Spend, add_replies
-from token_budget.store.ledger import Entry, Totals, writing_ledger
+from token_budget.store.ledger import RecordedRequest, Totals, writing_ledger
 
 pytestmark = pytest.mark.usefixtures("house")
 
@@ -76,7 +76,7 @@ def test_the_day_starts_at_local_midnight(zone):
             midnight = datetime.now().astimezone().replace(hour=0, minute=0, second=0, microsecond=0)
             with writing_ledger(Workspace().data_folder) as ledger:
                 for at, usd in ((midnight - timedelta(seconds=1), Decimal(7)), (midnight, Decimal(2))):
-                    ledger.add("a", None, Entry(at, "house", 1, usd, {}), Totals(1, cost_usd=usd))
+                    ledger.add("a", None, RecordedRequest(at, "house", 1, usd, {}), Totals(1, cost_usd=usd))
             spend = check_spend(run="a")
     finally:
         time.tzset()

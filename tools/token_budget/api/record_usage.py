@@ -11,7 +11,7 @@ from token_budget.pricing.usage import usage_figures, usage_from_figures
 from token_budget.runtime.replies import Reply, Usd
 from token_budget.runtime.workspace import Workspace
 from token_budget.spend import totals as spending
-from token_budget.store.ledger import Entry, writing_ledger
+from token_budget.store.ledger import RecordedRequest, writing_ledger
 
 
 class RecordedUsage(Reply):
@@ -48,7 +48,7 @@ def record_usage(
     config, now = workspace.config, datetime.now(UTC)
     figures = usage_figures(usage) | ({"service_tier": "batch"} if batch else {})
     used = usage_from_figures(figures)
-    entry = Entry(now, model, used.input_tokens, spending.cost_or_none(model, figures, config, now), figures)
+    entry = RecordedRequest(now, model, used.input_tokens, spending.cost_or_none(model, figures, config, now), figures)
     with writing_ledger(workspace.data_folder) as ledger:
         earlier = ledger.add(run, request_id, entry, spending.totals_of(used, entry.cost_usd))
         spend = spending.spend_of_run(ledger, run, config)

@@ -1,27 +1,16 @@
-"""The models that genai-prices lists, read without importing it.
+"""The models that genai-prices lists. It takes about 0.15 s to import, so that waits for the first look-up."""
 
-The import builds 2,600 models and takes about a second, which every command would pay. Its data is one generated
-module of constructor calls, so only the calls that mention the wanted model are cut out and evaluated.
-"""
-
-import datetime
 import functools
-import importlib
-import importlib.util
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date, datetime
 from decimal import Decimal
-from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from token_budget.models.names import spelling_key
+if TYPE_CHECKING:
+    from genai_prices.types import MatchLogic, ModelInfo, ModelPrice, Provider
 
-_PROVIDER_START = re.compile(r"\n    Provider\(\n        id='([^']+)',\n")
-_MODEL_START = "\n            ModelInfo("
-_MODELS_END = "\n        ],"
 _CHECKED_ON = re.compile(r"(?:erified|hecked)(?: on)? (20\d\d-\d\d-\d\d)")
 
 
@@ -31,111 +20,80 @@ class Rate(NamedTuple):
     """The price once the prompt is above so many tokens, lowest threshold first."""
 
 
-class PriceRule(NamedTuple):
-    rates: Mapping[str, Rate]
-    start_date: datetime.date | None = None
-    hours: tuple[datetime.time, datetime.time] | None = None
-    """From and until, in UTC."""
-    when: Mapping[str, str] | None = None
-    """The kind of request that a variant is for."""
-
-    def applies(self, moment: datetime.datetime) -> bool:
-        moment = moment.astimezone(datetime.UTC)
-        if self.hours:
-            start, end = self.hours
-            now = moment.timetz()
-            return start <= now < end if start < end else not end <= now < start
-        return self.start_date is None or moment.date() >= self.start_date
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Listing:
+    """One model at one provider."""
+
     provider: str
     id: str
     names: tuple[str, ...]
     """The whole names that it answers to."""
     stems: tuple[str, ...]
-    """Names that genai-prices lets anything follow."""
+    """Names that genai-prices matches whatever follows them."""
     window_tokens: int | None
-    prices: tuple[PriceRule, ...]
-    """The last that applies holds."""
-    variants: tuple[PriceRule, ...]
-    """For each rate, the first that applies replaces the standard one."""
+    _info: "ModelInfo"
+    is_resold: bool = False
+    """A reseller matches the maker's list price, but not always its batch and priority terms."""
+
+    def rates(self, at: datetime) -> tuple[dict[str, Rate], date | None]:
+        """The standard rates at that moment, by unit, and the day from which they hold if that is known."""
+        prices = self._info.prices
+        if not isinstance(prices, list):
+            return _rates(prices), None
+        if not prices:
+            return {}, None
+        current = self._info.get_prices(at)
+        constraint = next((dated.constraint for dated in prices if dated.prices is current), None)
+        return _rates(current), getattr(constraint, "start_date", None)
+
+    def service_rates(self, at: datetime, service: str) -> dict[str, Rate]:
+        """The rates that replace the standard ones for a service such as `batch`. Empty if none are listed."""
+        rates: dict[str, Rate] = {}
+        variants = () if self.is_resold else self._info.price_variants or ()
+        for variant in reversed(variants):  # For each unit, the first variant wins.
+            if list(variant.when.values()) == [service] and (not variant.constraint or variant.constraint.active(at)):
+                rates |= _rates(variant.prices)
+        return rates
 
 
 def provider_ids() -> list[str]:
-    return list(_provider_sources() or _imported_models())
+    return list(_providers())
 
 
-def listings(provider: str, mentioning: str = "") -> list[Listing]:
-    """A provider's models: at least those that have `mentioning`, a spelling key, in one of their names."""
-    if not _provider_sources():
-        return [_listing(provider, model) for model in _imported_models().get(provider, ())]
-    return [_evaluate(provider, source) for key, source in _model_sources(provider) if mentioning in key]
+@functools.cache
+def listings(provider: str) -> list[Listing]:
+    found = _providers().get(provider)
+    return [_listing(provider, info) for info in found.models] if found else []
 
 
 @functools.cache
 def table_description() -> str:
     """The table's version and age. It carries no date of its own, but its notes say when rates were checked."""
-    from importlib.metadata import version
+    from genai_prices import __version__
 
-    checked = max(_CHECKED_ON.findall(_data_source()), default=None)
-    return f"genai-prices {version('genai-prices')}" + (f", last checked {checked}" if checked else "")
-
-
-@functools.cache
-def _data_source() -> str:
-    package = importlib.util.find_spec("genai_prices")
-    path = Path(package.origin).with_name("data.py") if package and package.origin else None
-    return path.read_text(encoding="utf-8") if path and path.is_file() else ""
+    described: list[Provider | ModelInfo] = [*_providers().values()]
+    described += (info for provider in _providers().values() for info in provider.models)
+    notes = (f"{each.description} {each.price_comments}" for each in described)
+    checked = max(_CHECKED_ON.findall("\n".join(notes)), default=None)
+    return f"genai-prices {__version__}" + (f", last checked {checked}" if checked else "")
 
 
 @functools.cache
-def _provider_sources() -> dict[str, str]:
-    """Empty if a release lays its data out in another way; the package is then imported after all."""
-    source = _data_source()
-    if source.count(_MODEL_START) != source.count("ModelInfo("):
-        return {}
-    pieces = _PROVIDER_START.split(source)
-    return dict(zip(pieces[1::2], pieces[2::2], strict=True))
+def _providers() -> Mapping[str, "Provider"]:
+    from genai_prices.data import providers
+
+    return {provider.id: provider for provider in providers}
 
 
-@functools.lru_cache(maxsize=128)
-def _model_sources(provider: str) -> list[tuple[str, str]]:
-    sources = [piece.partition(_MODELS_END)[0] for piece in _provider_sources().get(provider, "").split(_MODEL_START)]
-    return [(spelling_key(source.partition(" prices=")[0]), source) for source in sources[1:]]
+def _listing(provider: str, info: "ModelInfo") -> Listing:
+    literals = [("equals", info.id), *_literals(info.match)]
+    names = tuple(text for kind, text in literals if kind in ("equals", "ends_with"))
+    stems = tuple(text for kind, text in literals if kind in ("starts_with", "contains"))
+    return Listing(provider, info.id, names, stems, info.context_window, info)
 
 
-@functools.lru_cache(maxsize=4_096)
-def _evaluate(provider: str, source: str) -> Listing:
-    # This is code that an import would run too. Each of the package's classes becomes a plain record.
-    names: dict[str, Any] = defaultdict(lambda: SimpleNamespace, Decimal=Decimal, datetime=datetime)
-    (model,) = eval(f"[ModelInfo({source}]", {"__builtins__": {}}, names)
-    return _listing(provider, model)
-
-
-def _imported_models() -> dict[str, list[Any]]:
-    snapshot = importlib.import_module("genai_prices.data_snapshot").get_snapshot()
-    return {provider.id: provider.models for provider in snapshot.providers}
-
-
-def _listing(provider: str, model: Any) -> Listing:
-    fields = vars(model)
-    literals = [("equals", model.id), *_literals(model.match)]
-    prices = fields.get("prices", [])
-    rules = tuple(map(_rule, prices)) if isinstance(prices, list) else (PriceRule(_rates(prices)),)
-    return Listing(
-        provider,
-        model.id,
-        names=tuple(text for kind, text in literals if kind in ("equals", "ends_with")),
-        stems=tuple(text for kind, text in literals if kind in ("starts_with", "contains")),
-        window_tokens=fields.get("context_window"),
-        prices=rules,
-        variants=tuple(map(_rule, fields.get("price_variants") or ())),
-    )
-
-
-def _literals(clause: Any) -> Iterator[tuple[str, str]]:
+def _literals(clause: "MatchLogic") -> Iterator[tuple[str, str]]:
+    """Each text that a rule for matching names compares with, and how. Its own matching accepts near misses."""
     for kind, value in vars(clause).items():
         if isinstance(value, list):
             for inner in value:
@@ -144,17 +102,11 @@ def _literals(clause: Any) -> Iterator[tuple[str, str]]:
             yield kind, value
 
 
-def _rule(rule: Any) -> PriceRule:
-    constraint = vars(getattr(rule, "constraint", None) or SimpleNamespace())
-    hours = (constraint["start_time"], constraint["end_time"]) if "start_time" in constraint else None
-    return PriceRule(_rates(rule.prices), constraint.get("start_date"), hours, getattr(rule, "when", None))
-
-
-def _rates(prices: Any) -> dict[str, Rate]:
+def _rates(prices: "ModelPrice") -> dict[str, Rate]:
     return {
         unit: Rate(price)
         if isinstance(price, Decimal)
-        else Rate(price.base, tuple(sorted((tier.start, tier.price) for tier in price.tiers)))
+        else Rate(price.base, tuple((tier.start, tier.price) for tier in price.tiers))
         for unit, price in vars(prices).items()
-        if price is not None
+        if price is not None and not unit.startswith("_")
     }

@@ -5,6 +5,7 @@ import difflib
 import functools
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from token_budget.models.catalog import Listing, listings, provider_ids
 from token_budget.models.names import bare_model_name, plain_name, spelling_key, undated
@@ -56,8 +57,7 @@ def find_listing(model: str) -> Listing | None:
             return found
     for maker in _RESELLERS.get(provider, ()):
         if found := _find_at(maker, name.rpartition("/")[2]):
-            # A reseller matches the maker's list price, but not always its batch and priority terms.
-            return dataclasses.replace(found, variants=())
+            return dataclasses.replace(found, is_resold=True)
     return None
 
 
@@ -66,9 +66,10 @@ def nearest_names(model: str) -> tuple[str, ...]:
     """Up to three names that do have a price."""
     wanted = undated(bare_model_name(model))[:80]
     by_short_name: dict[str, str] = {}
+    now = datetime.now(UTC)
     for provider in dict.fromkeys((*_MAKERS, "openrouter", *provider_ids())):
-        for listing in listings(provider, spelling_key(wanted)[:3] if provider not in _MAKERS[:2] else ""):
-            if any(rule.rates for rule in listing.prices):
+        for listing in listings(provider):
+            if (provider in _MAKERS[:2] or wanted[:3] in listing.id.lower()) and listing.rates(now)[0]:
                 typed = listing.id if provider in _MAKERS else f"{provider}/{listing.id}"
                 by_short_name.setdefault(spelling_key(listing.id.rpartition("/")[2]), typed)
     return tuple(by_short_name[name] for name in difflib.get_close_matches(spelling_key(wanted), by_short_name, n=3))
@@ -95,23 +96,29 @@ def _spellings_at(provider: str, name: str) -> list[str]:
 
 
 def _find_at(provider: str, name: str) -> Listing | None:
-    forms = list(_shorter_forms(spelling_key(name), provider))
-    candidates = listings(provider, forms[-1][0])
-    for form, needs_stem in forms:
-        for is_stem in (True,) if needs_stem else (False, True):
-            for listing in candidates:
-                if form in _keys(listing, is_stem):
-                    return listing
+    by_name, by_stem = _index(provider)
+    for form, needs_stem in _shorter_forms(spelling_key(name), provider):
+        if found := (None if needs_stem else by_name.get(form)) or by_stem.get(form):
+            return found
     reordered = _VERSION_FIRST.sub(r"claude-\2-\1", spelling_key(name))
     return _find_at(provider, reordered) if reordered != spelling_key(name) else None
 
 
-def _keys(listing: Listing, of_stems: bool) -> Iterator[str]:
-    return (spelling_key(stem).rstrip("-:") for stem in listing.stems) if of_stems else map(spelling_key, listing.names)
+@functools.cache
+def _index(provider: str) -> tuple[dict[str, Listing], dict[str, Listing]]:
+    """A provider's listings by whole name and by stem. Of two that share one, the first wins."""
+    last_first = listings(provider)[::-1]
+    return (
+        {spelling_key(name): listing for listing in last_first for name in listing.names},
+        {spelling_key(stem).rstrip("-:"): listing for listing in last_first for stem in listing.stems},
+    )
 
 
 def _shorter_forms(key: str, provider: str) -> Iterator[tuple[str, bool]]:
-    """The name with ever fewer decorations, and whether it now has to be one that genai-prices lets a tail follow."""
+    """The name, then the name without its date, its cloud revision, and a suffix such as `-latest`.
+
+    The flag is set once that suffix is gone. Only a stem may match then, as `x-preview` may not cost the same as `x`.
+    """
     needs_stem = False
     for _ in range(5):
         yield key, needs_stem

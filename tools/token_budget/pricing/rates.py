@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 from token_budget.core.errors import UnknownModelError
-from token_budget.models.catalog import Listing, PriceRule, Rate, table_description
+from token_budget.models.catalog import Rate, table_description
 from token_budget.models.lookup import find_listing, nearest_names
 from token_budget.models.profile import Model, resolve_model
 from token_budget.pricing.usage import Service
@@ -52,9 +52,8 @@ def price_list(model: str, config: Config, at: datetime | None = None, service: 
         at = at or datetime.now(UTC)
         if profile.is_on_vertex:
             at = min(at, _LAST_OWN_PRICE.get(listing.id, at))
-        rule = _standard_rule(listing, at)
-        label, since, rates = f"{listing.provider}/{listing.id}", rule.start_date, dict(rule.rates)
-        variant = _variant_rates(listing, at, service)
+        label, (rates, since) = f"{listing.provider}/{listing.id}", listing.rates(at)
+        variant = listing.service_rates(at, service)
         if not rates and listing.id.endswith(":free"):
             rates = dict.fromkeys(("input_mtok", "output_mtok"), Rate(Decimal(0)))
     if "input_mtok" not in rates:
@@ -80,19 +79,6 @@ def unpriced(model: str, cause: str, setting: str = "its rates") -> UnknownModel
 def _suggestions(model: str) -> str:
     nearest = nearest_names(model)
     return f" Nearest names in {table_description()}: {', '.join(nearest)}." if nearest else ""
-
-
-def _standard_rule(listing: Listing, at: datetime) -> PriceRule:
-    rules = listing.prices or (PriceRule({}),)
-    return next((rule for rule in reversed(rules) if rule.applies(at)), rules[0])
-
-
-def _variant_rates(listing: Listing, at: datetime, service: Service) -> dict[str, Rate]:
-    rates: dict[str, Rate] = {}
-    for rule in reversed(listing.variants):
-        if rule.when and list(rule.when.values()) == [service] and rule.applies(at):
-            rates |= rule.rates
-    return rates
 
 
 def _own_rates(settings: ModelSettings) -> dict[str, Rate]:

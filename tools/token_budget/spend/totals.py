@@ -15,7 +15,8 @@ from token_budget.core.progress import checkpoint
 from token_budget.pricing.cost import Pricer, price
 from token_budget.pricing.usage import Usage, read_usage, usage_from_figures
 from token_budget.runtime.config import Config, Money
-from token_budget.store.ledger import Entry, Ledger, Totals
+from token_budget.runtime.workspace import Workspace
+from token_budget.store.ledger import Ledger, RecordedRequest, Totals, reading_ledger
 
 DEFAULT_RUN = "default"
 LATEST_SHOWN = 10
@@ -137,7 +138,14 @@ def spend_of_run(ledger: Ledger | None, run: str, config: Config) -> Spend:
     return spend
 
 
-def entry_cost(entry: Entry, config: Config) -> Decimal | None:
+def spend_of_log(replies: Sequence[BilledReply], workspace: Workspace) -> Spend:
+    with reading_ledger(workspace.data_folder) as ledger:
+        spend = recorded_today(ledger, None)
+    add_replies(spend, replies, workspace.config)
+    return spend
+
+
+def entry_cost(entry: RecordedRequest, config: Config) -> Decimal | None:
     return cost_or_none(entry.model, entry.figures, config, entry.at) if entry.cost_usd is None else entry.cost_usd
 
 

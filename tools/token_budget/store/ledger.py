@@ -50,7 +50,7 @@ _MIGRATIONS = (
 _ENTRIES = "SELECT recorded_at, model, prompt_tokens, cost_usd, figures FROM requests"
 
 
-class Entry(NamedTuple):
+class RecordedRequest(NamedTuple):
     at: datetime
     model: str
     prompt_tokens: int
@@ -81,7 +81,7 @@ class Ledger:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def add(self, run: str, request_id: str | None, entry: Entry, totals: Totals) -> Entry | None:
+    def add(self, run: str, request_id: str | None, entry: RecordedRequest, totals: Totals) -> RecordedRequest | None:
         """Record a request. If the run has this `request_id` already, return that entry and change nothing."""
         execute = self._connection.execute
         if earlier := next(self._entries("WHERE run = ? AND request_id = ?", run, request_id), None):
@@ -102,14 +102,14 @@ class Ledger:
         rows = self._connection.execute("SELECT * FROM run_totals WHERE run = ?", (run,))
         return {model: Totals._make([*counts, Decimal(cost)]) for _, model, *counts, cost in rows}
 
-    def first(self, run: str) -> Entry | None:
+    def first(self, run: str) -> RecordedRequest | None:
         return next(self._entries("WHERE run = ? ORDER BY id LIMIT 1", run), None)
 
-    def latest(self, run: str, count: int) -> list[Entry]:
+    def latest(self, run: str, count: int) -> list[RecordedRequest]:
         """Oldest first."""
         return list(self._entries("WHERE run = ? ORDER BY id DESC LIMIT ?", run, count))[::-1]
 
-    def unpriced(self, run: str, model: str) -> Iterator[Entry]:
+    def unpriced(self, run: str, model: str) -> Iterator[RecordedRequest]:
         return self._entries("WHERE run = ? AND model = ? AND cost_usd IS NULL", run, model)
 
     def unpriced_elsewhere(self, run: str | None, since: datetime) -> int:
@@ -126,10 +126,10 @@ class Ledger:
             (Decimal(cost) for (cost,) in self._connection.execute(query, (first_period, last_period))), Decimal(0)
         )
 
-    def _entries(self, condition: str, *values: object) -> Iterator[Entry]:
+    def _entries(self, condition: str, *values: object) -> Iterator[RecordedRequest]:
         for at, model, prompt_tokens, cost, figures in self._connection.execute(f"{_ENTRIES} {condition}", values):
             cost_usd = None if cost is None else Decimal(cost)
-            yield Entry(datetime.fromtimestamp(at, UTC), model, prompt_tokens, cost_usd, json.loads(figures))
+            yield RecordedRequest(datetime.fromtimestamp(at, UTC), model, prompt_tokens, cost_usd, json.loads(figures))
 
 
 @contextmanager
