@@ -1,5 +1,6 @@
 """A tool's description and schemas, drawn from its Python signature."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -15,19 +16,8 @@ from token_budget.core.transcript import Json
 Tool = Callable[..., Any]
 
 # The call checks all of these anyway, and every request of the model pays for a schema.
-_OMITTED_KEYWORDS = {
-    "title",
-    "default",
-    "format",
-    "pattern",
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-}
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "minLength", "maxLength", "minItems", "maxItems")
+_OMITTED_KEYWORDS = {"title", "default", "format", "pattern", *_BOUNDS}
 
 
 class _Terse(GenerateJsonSchema):
@@ -47,6 +37,7 @@ def description(tool: Tool) -> str:
     return " ".join((tool.__doc__ or "").split())
 
 
+@functools.cache
 def open_parameters(tool: Tool) -> dict[str, inspect.Parameter]:
     """Those that a caller outside Python may pass."""
     return {

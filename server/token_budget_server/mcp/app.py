@@ -156,16 +156,11 @@ def _answer(name: str, arguments: Json, workspace: Workspace, structured: bool) 
     return types.CallToolResult(content=[types.TextContent(text=replies.short_error(message))], is_error=True)
 
 
-@functools.cache
-def _argument_names(name: str) -> tuple[str, ...]:
-    return tuple(schemas.open_parameters(schemas.tool_named(name)))
-
-
 def _checked(name: str, arguments: Json) -> Json:
     """Refuses what only Python may pass, too. Some models write null for every argument that they do not use."""
     if name not in TOOL_NAMES:
         raise InputError(f"Unknown tool {name[:60]!r}.{did_you_mean(name, TOOL_NAMES)}")
-    known = _argument_names(name)
+    known = schemas.open_parameters(schemas.tool_named(name))
     for argument in arguments:
         if argument not in known:
             hint = did_you_mean(argument, known) or f" {name} takes {', '.join(known)}."
@@ -181,7 +176,5 @@ def _result(name: str, arguments: Json, workspace: Workspace, structured: bool) 
     if "messages" not in arguments and "request" not in arguments:
         data = replies.fitted(data, name, reply.paged, int(float(arguments.get("offset", 0))))
     text, data = replies.sendable_json(data)
-    content: list[types.ContentBlock] = [types.TextContent(text=text)]
-    if structured:
-        return types.CallToolResult(content=content, structured_content=data)
-    return types.CallToolResult(content=content)
+    result = types.CallToolResult(content=[types.TextContent(text=text)])
+    return result.model_copy(update={"structured_content": data}) if structured else result

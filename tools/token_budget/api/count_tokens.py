@@ -83,14 +83,8 @@ def count_tokens(
     else:
         count = _count_texts(text, files, model or workspace.config.model, workspace, tokenizer, offset)
         preamble = Preamble()
-    window = window_for(
-        resolve_model(count.model, workspace.config),
-        preamble,
-        workspace,
-        context_window,
-        reserved_output_tokens,
-        safety_margin_tokens,
-    )
+    profile = resolve_model(count.model, workspace.config)
+    window = window_for(profile, preamble, workspace, context_window, reserved_output_tokens, safety_margin_tokens)
     return count.model_copy(update=_budget(count, window, system_tokens))
 
 

@@ -31,11 +31,10 @@ class _Counter:
     margin: float = 0.0
 
     def count(self, texts: Sequence[str]) -> list[int]:
-        if len(texts) <= _TEXTS_PER_CHECKPOINT:
-            return list(map(self.tokens, texts))
         counts: list[int] = []
         for start in range(0, len(texts), _TEXTS_PER_CHECKPOINT):
-            checkpoint()
+            if start:
+                checkpoint()
             counts += map(self.tokens, texts[start : start + _TEXTS_PER_CHECKPOINT])
         return counts
 

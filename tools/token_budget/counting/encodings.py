@@ -55,8 +55,8 @@ def encoding_tokens(name: str, workspace: Workspace) -> Callable[[str], int]:
         return built_in_tokens(vocabulary)
     published = PUBLISHED[vocabulary]
     for path in (_download_path(vocabulary, workspace), _tiktoken_cache_path(published)):
-        if os.path.isfile(path) and (tokens := _load(path, published)):  # noqa: PTH113  Path.is_file can raise.
-            return tokens
+        if _is_intact(data := _saved(path), published):
+            return _older_encoding(data)
     raise FileError(f"The vocabulary of {name} is missing or damaged. Fetch it with `token-budget download {name}`.")
 
 
@@ -76,7 +76,7 @@ def download_encoding(name: str, workspace: Workspace) -> Path:
         raise InputError(f"{name} is built in, so there is nothing to download.")
     path, published = _download_path(vocabulary, workspace), PUBLISHED[vocabulary]
     with file_errors("replace", path):
-        if path.is_file() and _is_intact(read_bytes(path), published):
+        if _is_intact(_saved(path), published):
             return path
         data = _fetch(published.url)
         if not _is_intact(data, published):
@@ -108,9 +108,8 @@ def _is_intact(data: bytes, published: Published) -> bool:
     return hashlib.sha256(data).hexdigest() == published.sha256
 
 
-def _load(path: Path, published: Published) -> Callable[[str], int] | None:
-    data = read_bytes(path)
-    return _older_encoding(data) if _is_intact(data, published) else None
+def _saved(path: Path) -> bytes:
+    return read_bytes(path) if os.path.isfile(path) else b""  # noqa: PTH113  Path.is_file can raise.
 
 
 @lru_cache(maxsize=len(PUBLISHED))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 from token_budget.core.errors import FileError, LimitError
 from token_budget.core.progress import checkpoint
@@ -23,22 +22,16 @@ _SNIFFED_BYTES = 8_000
 _WIDE_TEXT_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
-class FileCount(NamedTuple):
-    path: str
-    """Relative to the project, if it is inside."""
-    tokens: int
-
-
 @dataclass(frozen=True)
 class FileCounts:
-    files: list[FileCount]
-    """Largest first."""
+    files: list[tuple[str, int]]
+    """Each file's path, relative to the project if it is inside, and its tokens. Largest first."""
     skipped: dict[str, int]
     """How many entries were left out, by reason."""
 
     @property
     def tokens(self) -> int:
-        return sum(file.tokens for file in self.files)
+        return sum(tokens for _, tokens in self.files)
 
 
 def count_files(patterns: Sequence[str], counter: TextCounter, workspace: Workspace) -> FileCounts:
@@ -61,8 +54,8 @@ def count_files(patterns: Sequence[str], counter: TextCounter, workspace: Worksp
         if text is None:
             skipped["binary"] += 1
         else:
-            files.append(FileCount(_display_name(path, project), counter.count([text])[0]))
-    return FileCounts(sorted(files, key=lambda file: (-file.tokens, file.path)), dict(sorted(skipped.items())))
+            files.append((_display_name(path, project), counter.count([text])[0]))
+    return FileCounts(sorted(files, key=lambda file: (-file[1], file[0])), dict(sorted(skipped.items())))
 
 
 class _Search:
@@ -155,15 +148,12 @@ class _Search:
 def _text_of(path: Path) -> str | None:
     """None for a binary file. Line ends are made uniform, so that a checkout counts the same on every system."""
     with file_errors("read", path):
-        if path.is_file() and _is_binary(path):
-            return None
+        if path.is_file():
+            with path.open("rb") as file:
+                head = file.read(_SNIFFED_BYTES)
+            if head.startswith(b"%PDF-") or (b"\0" in head and not head.startswith(_WIDE_TEXT_MARKS)):
+                return None
     return read_text(path).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _is_binary(path: Path) -> bool:
-    with path.open("rb") as file:
-        head = file.read(_SNIFFED_BYTES)
-    return head.startswith(b"%PDF-") or (b"\0" in head and not head.startswith(_WIDE_TEXT_MARKS))
 
 
 def _display_name(path: Path, project: Path) -> str:

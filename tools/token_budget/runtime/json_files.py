@@ -2,8 +2,7 @@
 
 import codecs
 import json
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from token_budget.core.errors import InputError, LimitError
 from token_budget.core.json_text import parse_json
@@ -16,8 +15,7 @@ _MAX_EXCESS_TORN_LINES = 1_000
 _TOO_DEEP = "nests deeper than the JSON reader's limit of about 1,000 levels."
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(NamedTuple):
     value: Any
     """The JSON value, or the list of the lines' values."""
     is_lines: bool = False
