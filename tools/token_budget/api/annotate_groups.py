@@ -19,7 +19,6 @@ from token_budget.core.tally import Accuracy, Meter, Tally
 from token_budget.runtime.workspace import Workspace
 from token_budget.strategies.default_chain import DEFAULT_CHAIN
 
-_TOP_SHARES = 8
 _TOP_GROUPS = 5
 
 
@@ -29,12 +28,6 @@ class AnnotatedGroup(Reply):
     messages: list[int]
     tokens: int
     preview: str | None = None
-
-
-class Share(Reply):
-    name: str
-    calls: int
-    tokens: int
 
 
 class PossibleSaving(Reply):
@@ -53,9 +46,9 @@ class Annotation(Reply):
     format: str
     group_count: int
     by_kind: dict[str, int]
-    by_tool: list[Share]
-    by_file: list[Share]
-    repeated_reads: list[Share]
+    by_tool: list[composition.Share]
+    by_file: list[composition.Share]
+    repeated_reads: list[composition.Share]
     """`tokens` is that of all but the last read."""
     largest: list[AnnotatedGroup]
     default_chain: PossibleSaving | None = None
@@ -101,9 +94,9 @@ def annotate_groups(
         format=source.format.name,
         group_count=len(groups),
         by_kind=_by_kind(annotated, measured),
-        by_tool=_top(composition.by_tool(uses)),
-        by_file=_top(composition.by_file(uses)),
-        repeated_reads=_top(composition.repeated_reads(uses)),
+        by_tool=composition.by_tool(uses),
+        by_file=composition.by_file(uses),
+        repeated_reads=composition.repeated_reads(uses),
         largest=[
             group.model_copy(update={"preview": composition.preview(groups[group.id], read)})
             for group in heapq.nlargest(_TOP_GROUPS, annotated, key=lambda group: group.tokens)
@@ -122,10 +115,6 @@ def _by_kind(groups: Sequence[AnnotatedGroup], measured: Tally) -> dict[str, int
     shares["unexplained"] = measured.unexplained_tokens or 0
     shares["framing"] = measured.tokens - shares.total()
     return {kind: tokens for kind, tokens in shares.most_common() if tokens}
-
-
-def _top(shares: Sequence[composition.Share]) -> list[Share]:
-    return [Share(**share._asdict()) for share in shares[:_TOP_SHARES]]
 
 
 def _possible_saving(source: LoadedHistory, meter: Meter, workspace: Workspace) -> PossibleSaving | None:

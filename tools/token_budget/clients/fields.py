@@ -57,6 +57,5 @@ def as_sent(text: str, max_chars: int) -> str:
     if len(text) <= max_chars:
         return text
     half = max_chars // 2
-    return (
-        f"{text[:half]}\n[{len(text) - 2 * half:,} characters that the client did not send]\n{text[len(text) - half :]}"
-    )
+    cut = len(text) - 2 * half
+    return f"{text[:half]}\n[{cut:,} characters that the client did not send]\n{text[half + cut :]}"

@@ -1,7 +1,7 @@
 """What a history's tokens are spent on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,9 +10,11 @@ from token_budget.core.calls import brief_call, one_line
 from token_budget.core.groups import Group
 from token_budget.core.tally import Tally
 from token_budget.core.transcript import Message, Part
+from token_budget.runtime.replies import Reply
 
 _PART_LABELS = {"call": "tool_calls", "result": "tool_results", "reasoning": "reasoning", "media": "media"}
 _PREVIEW_CHARS = 70
+_TOP_SHARES = 8
 
 
 class ToolUse(NamedTuple):
@@ -21,7 +23,7 @@ class ToolUse(NamedTuple):
     result_tokens: int
 
 
-class Share(NamedTuple):
+class Share(Reply):
     name: str
     calls: int
     tokens: int
@@ -50,26 +52,24 @@ def tool_uses(messages: Sequence[Message], groups: Sequence[Group], tally: Tally
 
 
 def by_tool(uses: Sequence[ToolUse]) -> list[Share]:
-    return _shares((use.call.name, use.call_tokens + use.result_tokens) for use in uses)
+    return _shares((use.call.name, use.call_tokens + use.result_tokens) for use in uses)[:_TOP_SHARES]
 
 
 def by_file(uses: Sequence[ToolUse]) -> list[Share]:
     """Tokens spent on reading or changing each file. A call that changes several is split among them."""
-
-    def spent() -> Iterator[tuple[str, int]]:
-        for use in uses:
-            paths = [path] if (path := file_read(use.call)) else list(dict.fromkeys(files_changed(use.call)))
-            yield from ((path, (use.call_tokens + use.result_tokens) // len(paths)) for path in paths)
-
-    return _shares(spent())
+    spent: list[tuple[str, int]] = []
+    for use in uses:
+        paths = [path] if (path := file_read(use.call)) else list(dict.fromkeys(files_changed(use.call)))
+        spent += ((path, (use.call_tokens + use.result_tokens) // len(paths)) for path in paths)
+    return _shares(spent)[:_TOP_SHARES]
 
 
 def repeated_reads(uses: Sequence[ToolUse]) -> list[Share]:
     """The files that were read more than once, with the tokens of all but their last read."""
     reads = [(path, use.result_tokens) for use in uses if (path := file_read(use.call))]
     last = dict(reads)
-    earlier = (share._replace(tokens=share.tokens - last[share.name]) for share in _shares(iter(reads)))
-    return sorted((share for share in earlier if share.calls > 1), key=lambda share: -share.tokens)
+    earlier = (share.model_copy(update={"tokens": share.tokens - last[share.name]}) for share in _shares(reads))
+    return sorted((share for share in earlier if share.calls > 1), key=lambda share: -share.tokens)[:_TOP_SHARES]
 
 
 def preview(group: Group, messages: Sequence[Message]) -> str:
@@ -80,10 +80,10 @@ def preview(group: Group, messages: Sequence[Message]) -> str:
     return one_line(next(texts, ""), _PREVIEW_CHARS)
 
 
-def _shares(spent: Iterator[tuple[str, int]]) -> list[Share]:
+def _shares(spent: Iterable[tuple[str, int]]) -> list[Share]:
     calls: Counter[str] = Counter()
     tokens: Counter[str] = Counter()
     for name, amount in spent:
         calls[name] += 1
         tokens[name] += amount
-    return [Share(name, calls[name], total) for name, total in tokens.most_common()]
+    return [Share(name=name, calls=calls[name], tokens=total) for name, total in tokens.most_common()]

@@ -37,7 +37,7 @@ def read_claude_code(records: Sequence[Json], files: SideFiles) -> ClientLog:
     replies = _billed(records, is_subagents_log)
     if files.log:
         for path, lines in files.matching(files.log.with_suffix("") / "subagents", "**/*.jsonl*"):
-            for key, reply in _billed(_with_distinct_reply_ids(as_objects(lines) or [as_object(lines)]), False).items():
+            for key, reply in _billed(_with_distinct_reply_ids(as_objects(lines) or [as_object(lines)])).items():
                 if key not in replies or replies[key].subagent:
                     replies[key] = reply._replace(subagent=reply.subagent or path.stem)
 
@@ -84,14 +84,7 @@ class _Conversation:
 
     def finish(self) -> tuple[list[Json], dict[str, int]]:
         """The messages, and where each reply is among them. The client drops a reply that is only thinking."""
-        kept = [
-            (key, message)
-            for key, message in self.messages
-            if message["content"]
-            and not (
-                key and all(block.get("type") in ("thinking", "redacted_thinking") for block in message["content"])
-            )
-        ]
+        kept = [(key, each) for key, each in self.messages if (_says_something(each) if key else each["content"])]
         return [message for _, message in kept], {key: index for index, (key, _) in enumerate(kept) if key}
 
     def _add_user(self, content: str | list[Json]) -> None:
@@ -134,6 +127,10 @@ def _with_distinct_reply_ids(records: Sequence[Json]) -> Sequence[Json]:
     ]
 
 
+def _says_something(reply: Json) -> bool:
+    return any(block.get("type") not in ("thinking", "redacted_thinking") for block in reply["content"])
+
+
 def _replaced_results(records: Iterable[Json], live: Iterable[Json]) -> dict[str, str]:
     """The results that the client has since cleared, or swapped for a preview, by call id."""
     previews = {
@@ -164,7 +161,7 @@ def _prompt_tokens(usage: Json) -> int:
     return sum(as_count(usage.get(name)) for name in _PROMPT_FIELDS)
 
 
-def _billed(records: Iterable[Json], is_subagents_log: bool) -> dict[str, BilledReply]:
+def _billed(records: Iterable[Json], is_subagents_log: bool = False) -> dict[str, BilledReply]:
     """Each line of a reply repeats its usage, with the output counted so far."""
     replies: dict[str, BilledReply] = {}
     for reply in _usage_lines(records):
