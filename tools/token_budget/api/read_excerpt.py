@@ -50,7 +50,8 @@ def read_excerpt(
         raise InputError(f"line={line} is past the end: the file has {size}.")
     if not numbered.pieces:
         return allowance.fill(lambda _: f"[No text: {size}, all blank]" if text else "[The file is empty]", 1)
-    if numbered.size_chars() <= allowance.most_chars and allowance.fits(whole := numbered.whole()):
+    rows = (f"{number}: {row}" for number, row in enumerate(numbered.lines, 1))
+    if sum(len(row) + 1 for row in numbered.lines) <= allowance.most_chars and allowance.fits(whole := "\n".join(rows)):
         return whole
     if query is not None:
         found = matching({"Excerpt": numbered}, Query.of(query), allowance)

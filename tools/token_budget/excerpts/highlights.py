@@ -129,7 +129,7 @@ def _mildest_abbreviation(
     if fits(whole, _NOTABLE):
         return whole
     shared = _shared_words([bare(messages[index]) for index in wanted.holders(essential)])
-    clips = (partial(_bare_and_clipped, most_chars=chars, shared_words=shared) for chars in _CLIPPED_CHARS)
+    clips = (partial(clipped, most_chars=chars, shared_words=shared) for chars in _CLIPPED_CHARS)
     ways: tuple[Callable[[str], str], ...] = (without_layout, without_bookkeeping, bare, *clips)
     for abbreviate in ways:
         if fits(shown := cache(partial(shortened, abbreviate)), essential):
@@ -140,10 +140,6 @@ def _mildest_abbreviation(
 def _shared_words(lines: Sequence[str]) -> set[str]:
     counts = Counter(word for line in lines for word in set(line.split()))
     return {word for word, count in counts.items() if count > 2 + len(lines) / 4}
-
-
-def _bare_and_clipped(line: str, most_chars: int, shared_words: set[str]) -> str:
-    return clipped(bare(line), most_chars, shared_words)
 
 
 def _folded(kept: Sequence[int], log: Log, causes: Collection[int]) -> dict[int, str]:

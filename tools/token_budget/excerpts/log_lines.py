@@ -215,8 +215,8 @@ def bare(line: str) -> str:
 
 
 def clipped(line: str, most_chars: int, shared_words: Container[str]) -> str:
-    """The first word and the start of the message, then what tells it from other lines, then more of both ends."""
-    if len(line) <= most_chars:
+    """Also only the first word and the start of the message, then what tells it from other lines, then both ends."""
+    if len(line := bare(line)) <= most_chars:
         return line
     words = list(_CLIPPED_WORD.finditer(line))
     start = lead.end() if (lead := _LEAD.match(line, 0, len(line) * 2 // 3)) else 0

@@ -56,12 +56,6 @@ class NumberedText:
         columns = {new: self.columns[old] for new, old in enumerate(kept) if old in self.columns}
         return NumberedText(self.lines, [self.pieces[index] for index in kept], self.line_numbers[list(kept)], columns)
 
-    def size_chars(self) -> int:
-        return sum(map(len, self.lines)) + len(self.lines)
-
-    def whole(self) -> str:
-        return "\n".join(f"{number}: {line}" for number, line in enumerate(self.lines, 1))
-
     def place(self, index: int) -> str:
         """`LINE`, or `LINE:COLUMN` inside a very long line."""
         column = self.columns.get(index, 1)
