@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from token_budget.selection.failures import is_failure
-from token_budget.selection.picker import Candidates, pick, rank
+from token_budget.selection.picker import Candidates, rank
 from token_budget.selection.pieces import LONGEST_LINE_CHARS, line_contents, split_pieces
 from token_budget.selection.runs import Run, runs
 from token_budget.selection.words import index_words
@@ -54,6 +54,10 @@ def test_words_are_numbered_with_their_pieces():
 
 def test_runs_and_gaps_cover_every_index():
     assert list(runs([False, True, True])) == [Run(0, 1, False), Run(1, 3, True)]
+
+
+def pick(offered, budget_tokens):
+    return rank(offered, budget_tokens).within(budget_tokens)
 
 
 def candidates(terms, weights, costs=None, **more):

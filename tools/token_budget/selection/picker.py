@@ -60,11 +60,6 @@ class Ranking:
         return kept
 
 
-def pick(candidates: Candidates, budget_tokens: float) -> Flags:
-    """Per piece, whether it is kept. The kept pieces and their gaps' markers cost at most the budget."""
-    return rank(candidates, budget_tokens).within(budget_tokens)
-
-
 def rank(candidates: Candidates, budget_tokens: float, price_step: float = 0.75) -> Ranking:
     """Rank enough pieces to fill the budget. Use it to try several smaller budgets for the price of one.
 

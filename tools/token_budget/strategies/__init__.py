@@ -1,1 +1,1 @@
-"""One module per strategy. A strategy proposes edits, and never sees a provider's field names."""
+"""A strategy proposes edits, and never sees a provider's field names."""

@@ -11,17 +11,11 @@ from token_budget.core.history import Strategy
 from token_budget.runtime.config import Config
 from token_budget.runtime.validation import did_you_mean, explain
 from token_budget.strategies.base import StrategyModel
-from token_budget.strategies.deduplicate import Deduplicate
 from token_budget.strategies.default_chain import DEFAULT_CHAIN
 from token_budget.strategies.distill import Distill
-from token_budget.strategies.importance import Importance
-from token_budget.strategies.mask_tool_results import MaskToolResults
-from token_budget.strategies.selective_tool_calls import SelectiveToolCalls
-from token_budget.strategies.sliding_window import SlidingWindow
+from token_budget.strategies.dropping import Importance, SelectiveToolCalls, SlidingWindow, Truncation
 from token_budget.strategies.summarization import Summarization
-from token_budget.strategies.tool_result_compaction import ToolResultCompaction
-from token_budget.strategies.truncate_tool_results import TruncateToolResults
-from token_budget.strategies.truncation import Truncation
+from token_budget.strategies.tool_results import Deduplicate, MaskToolResults, ToolResultCompaction, TruncateToolResults
 
 MAX_STRATEGIES = 50
 
