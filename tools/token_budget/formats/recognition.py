@@ -79,7 +79,8 @@ def read_preamble(format: Format, body: Json) -> Preamble:
     found: dict[str, Any] = {}
     for each in (format, *(other for other in FORMATS.values() if other.name != format.name)):
         found = {key: value for key, value in vars(each.read_request(body)).items() if value != _DEFAULTS[key]} | found
-    return Preamble(**found | {"tools": found.get("tools") or read_tools(body, "tools", "functions")})
+    found["tools"] = found.get("tools") or read_tools(body, "tools", "functions")
+    return Preamble(**found)
 
 
 def with_thinking_rules(format: Format, transcript: Transcript, model: Model) -> Format:
