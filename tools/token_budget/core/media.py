@@ -21,18 +21,14 @@ class Media:
 
     def content(self, max_chars: int | None = None) -> bytes:
         """The file, or as much as the start of `data` holds. Empty if there is none or its encoding is broken."""
-        return decode_data(self.data, max_chars)
-
-
-def decode_data(data: str | bytes, max_chars: int | None = None) -> bytes:
-    if isinstance(data, bytes):
-        return data
-    start = data.find(",") + 1 if data.startswith("data:") else 0
-    payload = data[start : max_chars and start + max_chars]
-    if start and not data[:start].lower().endswith(";base64,"):
-        return unquote_to_bytes(payload.encode(errors="replace"))
-    try:
-        # Google's SDK writes the URL-safe alphabet, and some clients leave the padding off.
-        return base64.urlsafe_b64decode(payload + "==")
-    except ValueError:
-        return b""
+        if isinstance(data := self.data, bytes):
+            return data
+        start = data.find(",") + 1 if data.startswith("data:") else 0
+        payload = data[start : max_chars and start + max_chars]
+        if start and not data[:start].lower().endswith(";base64,"):
+            return unquote_to_bytes(payload.encode(errors="replace"))
+        try:
+            # Google's SDK writes the URL-safe alphabet, and some clients leave the padding off.
+            return base64.urlsafe_b64decode(payload + "==")
+        except ValueError:
+            return b""

@@ -118,10 +118,9 @@ def read_call(arguments: Any, at: Location, block: Json, call_id: str, name: str
 
 def read_result(content: Any, at: Location, block: Json, call_id: str, name: str = "", failed: bool = False) -> Part:
     """A result is one part, however many blocks it holds."""
-    if isinstance(content, str):
-        return Part("result", content, at, block, call_id, name, failed=failed)
     if content is not None and not _is_block_list(content):
-        return Part("result", to_json(content), at, block, call_id, name, failed=failed)
+        text = content if isinstance(content, str) else to_json(content)
+        return Part("result", text, at, block, call_id, name, failed=failed)
     inner = read_content(content, ("content",))
     text = "\n".join(part.text for part in inner if part.text)
     media = tuple(media for part in inner for media in part.media)

@@ -3,7 +3,7 @@
 import mimetypes
 from typing import Any
 
-from token_budget.core.media import Media, MediaKind, decode_data
+from token_budget.core.media import Media, MediaKind
 from token_budget.core.transcript import Json
 from token_budget.formats.fields import object_at, objects_at, text_at, value_at
 
@@ -38,7 +38,7 @@ def read_media(block: Json) -> Media | None:
     data = _inline_data(fields, link)
     media_type = _media_type(fields, data if isinstance(data, str) else "", name or link)
     if kind == "document" and data and media_type.startswith(_TEXT_TYPES):
-        return Media(kind, name=name, text=decode_data(data).decode("utf-8-sig", "replace"))
+        return Media(kind, name=name, text=Media(kind, data).content().decode("utf-8-sig", "replace"))
     if kind == "document" and (family := media_type.partition("/")[0]) in ("image", "audio", "video"):
         kind = _KINDS[family]
     return Media(kind, data, _detail(fields), name)

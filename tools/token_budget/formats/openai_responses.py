@@ -8,7 +8,7 @@ from token_budget.core.preamble import Preamble
 from token_budget.core.transcript import ANY_CALL, Json, Message, Part, Role
 from token_budget.formats import blocks
 from token_budget.formats.blocks import expect, optional_text
-from token_budget.formats.fields import object_at, text_at, value_at
+from token_budget.formats.fields import object_at, objects_at, text_at, value_at
 from token_budget.formats.preambles import read_limit, read_output_schema, read_texts
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
@@ -112,10 +112,8 @@ def _rewrite(message: Message, part: Part, text: str) -> Patches:
     if part.kind == "call":
         return [((_ARGUMENT_KEYS[kind or "function_call"],), blocks.written_arguments(part, text))]
     if kind == "shell_call_output":
-        last = (
-            message.raw["output"][-1] if isinstance(message.raw.get("output"), list) and message.raw["output"] else {}
-        )
-        return [(("output",), _shell_output(text, last.get("outcome") if isinstance(last, dict) else None))]
+        chunks = objects_at(message.raw, "output")
+        return [(("output",), _shell_output(text, chunks[-1].get("outcome") if chunks else None))]
     if part.kind == "result":
         return [(("output",), text)]
     return [blocks.text_patch(part, text, "output_text" if message.role == "assistant" else "input_text")]

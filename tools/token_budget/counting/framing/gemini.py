@@ -28,10 +28,10 @@ def gemini_framing(model: Model) -> Framing:
         return Framing("Gemini 2.0 and Vertex AI", Overheads(), _FREE_SIGNATURES, *spellers, name_repeats=2)
     if version < (3, 0):
         overheads = replace(_TURNS, tool=1, call=11)
-        spellers = (_python_tools, _free_schema, media, _json_part, _json_part)
+        spellers = (_python_tools, None, media, _json_part, _json_part)
         return Framing("Gemini 2.5", overheads, _FREE_SIGNATURES, *spellers, name_repeats=2)
     reasoning = replace(_SIGNATURES, kept="all_turns") if version >= _KEEPS_ALL_REASONING_FROM else _SIGNATURES
-    spellers = (_tagged_tools, _free_schema, media, _tagged_part, _tagged_part)
+    spellers = (_tagged_tools, None, media, _tagged_part, _tagged_part)
     return Framing("Gemini 3", replace(_TURNS, tool=4, call=8), reasoning, *spellers, name_repeats=2)
 
 
@@ -42,10 +42,6 @@ def _payload(part: Part) -> Any:
     if part.kind == "result":
         return {"output": part.text}
     return arguments_of(part) or ({} if part.text in ("", "{}") else {"input": part.text})
-
-
-def _free_schema(output: OutputSchema) -> Spelling:
-    return Spelling("")
 
 
 # Up to 2.0, and on Vertex AI: names, keys and strings are billed, and nothing between them.

@@ -91,11 +91,7 @@ def _grid(size: Size, budget: int) -> int:
 
 def claude_media(high_resolution: bool) -> MediaRates:
     image = partial(_claude_image, 2_576, 4_784) if high_resolution else partial(_claude_image, 1_568, 1_568)
-    return MediaRates(image, lambda size, detail: _claude_image(1_568, 1_568, _page_picture(size), ""), 32)
-
-
-def _page_picture(points: Size) -> Size:
-    return Size(points.width * 4, points.height * 4)
+    return MediaRates(image, lambda page, _: _claude_image(1_568, 1_568, Size(page.width * 4, page.height * 4), ""), 32)
 
 
 def _claude_image(max_edge: int, max_patches: int, size: Size, detail: str) -> int:

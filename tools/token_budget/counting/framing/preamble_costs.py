@@ -21,12 +21,12 @@ class PreambleCost(NamedTuple):
 
 
 def preamble_cost(preamble: Preamble, framing: Framing, counter: TextCounter) -> PreambleCost:
-    overheads = framing.overheads
+    overheads, output = framing.overheads, preamble.output_schema
     functions = [tool for tool in preamble.tools if not (tool.deferred or tool.built_in)]
     built_in = [tool for tool in preamble.tools if tool.built_in and not tool.deferred]
     try:
         tools = framing.spell_tools(functions) if functions else Spelling("")
-        schema = framing.spell_schema(preamble.output_schema) if preamble.output_schema else Spelling("")
+        schema = framing.spell_schema(output) if output and framing.spell_schema else Spelling("")
     except RecursionError:
         raise LimitError("A tool definition or the output schema nests too deeply to count. Flatten it.") from None
     chosen = preamble.chosen_tool if functions and framing.shows_chosen_tool else ""

@@ -84,7 +84,7 @@ class Framing:
     overheads: Overheads
     reasoning: Reasoning
     spell_tools: Callable[[Sequence[ToolDefinition]], Spelling]
-    spell_schema: Callable[[OutputSchema], Spelling]
+    spell_schema: Callable[[OutputSchema], Spelling] | None
     media: Callable[[Media], Estimate]
     spell_call: Callable[[Part], Spelling] | None = None
     """None where the arguments are read as they were sent; likewise `spell_result`."""
