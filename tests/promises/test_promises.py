@@ -24,6 +24,9 @@ MODELS = {
     "gemini": ["gemini-2.5-flash"],
     "agent-framework": ["gpt-4o", "claude-opus-5-5"],
     "langchain": ["gpt-4o", "claude-opus-5-5"],
+    "bedrock-converse": ["us.anthropic.claude-sonnet-4-5-20250929-v1:0", "claude-opus-5-5", "amazon.nova-pro-v1:0"],
+    "pydantic-ai": ["gpt-4o", "claude-opus-5-5"],
+    "vercel-ai": ["gpt-4o", "claude-opus-5-5"],
 }
 OPTIONS = {
     "sliding_window": {"keep_last_groups": 3},
@@ -204,7 +207,7 @@ def tool_output_stays_data(reply):
     for line in "\n".join(strings(reply.request, outside_results=True)).splitlines():
         assert "OUT" not in line or line.startswith(">"), "tool output is not marked as quoted"
     for message in listed(reply.request):
-        if (message.get("role") or message["type"]) in ("system", "developer"):
+        if (message.get("role") or message.get("type")) in ("system", "developer"):
             assert not any("OUT" in text for text in strings(message))
 
 
@@ -213,7 +216,8 @@ def strings(value, outside_results=False):
         return [value]
     if isinstance(value, dict):
         kinds = {"tool", "tool_result", "function_call_output", "function_result"}
-        if outside_results and ({value.get("role"), value.get("type")} & kinds or "functionResponse" in value):
+        kinds |= {"tool-return", "functionResponse", "toolResult"}
+        if outside_results and {value.get("role"), value.get("type"), value.get("part_kind"), *value} & kinds:
             return []
         value = list(value.values())
     return [text for item in value for text in strings(item, outside_results)] if isinstance(value, list) else []

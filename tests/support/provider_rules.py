@@ -1,6 +1,7 @@
 """What each provider refuses, written apart from the product's own check. A final call may be unanswered."""
 
 import json
+from functools import cache
 from itertools import pairwise
 
 from support.turns import listed
@@ -114,6 +115,53 @@ def _langchain(messages):
     _adjacent_results([(ids, getattr(m, "tool_call_id", None)) for ids, m in zip(calls, loaded, strict=True)])
 
 
+@cache
+def _converse_request_shape():
+    from botocore.session import get_session
+
+    return get_session().get_service_model("bedrock-runtime").operation_model("Converse").input_shape
+
+
+def _bedrock_converse(messages):
+    from botocore.validate import validate_parameters
+
+    def ids(message, kind):
+        return [block[kind]["toolUseId"] for block in message["content"] if kind in block]
+
+    validate_parameters({"modelId": "model", "messages": messages}, _converse_request_shape())
+    every_call = [call_id for message in messages for call_id in ids(message, "toolUse")]
+    assert len(every_call) == len(set(every_call)), "a call id repeats"
+    for before, message in pairwise([{"role": "assistant", "content": []}, *messages]):
+        assert message["role"] != before["role"], "the roles must alternate, starting with the user"
+        assert message["content"] and all(block.get("text", "x").strip() for block in message["content"])
+        assert sorted(ids(message, "toolResult")) == sorted(ids(before, "toolUse"))
+
+
+def _pydantic_ai(messages):
+    from pydantic_ai.messages import ModelMessagesTypeAdapter
+
+    kinds = {"tool-call": "call", "tool-return": "result", "text": "said", "thinking": "said"}
+    parts = [part for message in ModelMessagesTypeAdapter.validate_json(json.dumps(messages)) for part in message.parts]
+    assert all(message["parts"] for message in messages)
+    _paired_anywhere([(kinds.get(part.part_kind), getattr(part, "tool_call_id", None)) for part in parts])
+
+
+def _vercel_ai(messages):
+    allowed = {"system": (), "user": ("text", "image", "file"), "tool": ("tool-result",)}
+    steps = []
+    for message in messages:
+        blocks = [] if isinstance(message["content"], str) else message["content"]
+        assert message["content"]
+        for block in blocks:
+            assert block["type"] in allowed.get(message["role"], ("text", "file", "reasoning", "tool-call"))
+        if message["role"] == "tool":
+            assert all(block["output"].keys() >= {"type", "value"} and block["toolName"] for block in blocks)
+            steps += [([], block["toolCallId"]) for block in blocks]
+        else:
+            steps.append(([block["toolCallId"] for block in blocks if block["type"] == "tool-call"], None))
+    _adjacent_results(steps)
+
+
 _RULES = {
     "openai-chat": _openai_chat,
     "anthropic": _anthropic,
@@ -121,4 +169,7 @@ _RULES = {
     "gemini": _gemini,
     "agent-framework": _agent_framework,
     "langchain": _langchain,
+    "bedrock-converse": _bedrock_converse,
+    "pydantic-ai": _pydantic_ai,
+    "vercel-ai": _vercel_ai,
 }

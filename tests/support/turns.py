@@ -189,6 +189,83 @@ def langchain(system, turns):
     return {"messages": messages}
 
 
+def bedrock_converse(system, turns):
+    image = {"image": {"format": "png", "source": {"bytes": PIXEL}}}
+    messages = []
+
+    def say(role, blocks):
+        """The two sides take turns, so what follows from the same side joins its message."""
+        if messages and messages[-1]["role"] == role:
+            messages[-1]["content"] += blocks
+        elif blocks:
+            messages.append({"role": role, "content": blocks})
+
+    for number, turn in enumerate(turns):
+        if isinstance(turn, User):
+            say("user", [{"text": turn.text}, *[image] * turn.image])
+            continue
+        if isinstance(turn, Reply):
+            thinking = {"reasoningContent": {"reasoningText": {"text": turn.thinking, "signature": f"sig{number}"}}}
+            uses = [{"toolUse": {"toolUseId": c.id, "name": c.name, "input": c.arguments}} for c in turn.calls]
+            say("assistant", [thinking] * (turn.thinking is not None) + [{"text": turn.text}] * bool(turn.text) + uses)
+        results = [{"toolUseId": c.id, "content": [{"text": c.result}, *[image] * c.image]} for c in answered(turn)]
+        say("user", [{"toolResult": result} for result in results])
+    return {"messages": messages} | ({"system": [{"text": system}]} if system else {})
+
+
+def pydantic_ai(system, turns):
+    def message(kind, parts):
+        return [{"kind": kind, "parts": parts, "metadata": {"trace": 1}}] * bool(parts)
+
+    def part(kind, **fields):
+        return {"part_kind": kind, **fields}
+
+    image = {"kind": "binary", "data": PIXEL, "media_type": "image/png"}
+    messages = []
+    for number, turn in enumerate(turns):
+        if isinstance(turn, User):
+            opening = [part("system-prompt", content=system)] * bool(system and not messages)
+            prompt = part("user-prompt", content=[turn.text, image] if turn.image else turn.text)
+            messages += message("request", [*opening, prompt])
+            continue
+        if isinstance(turn, Reply):
+            parts = [part("thinking", content=turn.thinking, signature=f"sig{number}")] * (turn.thinking is not None)
+            parts += [part("text", content=turn.text)] * bool(turn.text)
+            parts += [part("tool-call", tool_name=c.name, tool_call_id=c.id, args=c.arguments) for c in turn.calls]
+            messages += message("response", parts)
+        results = [
+            part("tool-return", tool_name=c.name, tool_call_id=c.id, content=[c.result, image] if c.image else c.result)
+            for c in answered(turn)
+        ]
+        messages += message("request", results)
+    return {"messages": messages}
+
+
+def vercel_ai(system, turns):
+    def about(call, kind):
+        return {"type": kind, "toolCallId": call.id, "toolName": call.name}
+
+    def output(call):
+        items = [{"type": "text", "text": call.result}, {"type": "image-data", "data": PIXEL, "mediaType": "image/png"}]
+        return {"type": "content", "value": items} if call.image else {"type": "text", "value": call.result}
+
+    messages = [{"role": "system", "content": system}] if system else []
+    for number, turn in enumerate(turns):
+        if isinstance(turn, User):
+            blocks = [{"type": "text", "text": turn.text}, {"type": "image", "image": PIXEL}]
+            messages.append({"role": "user", "content": blocks if turn.image else turn.text})
+            continue
+        if isinstance(turn, Reply):
+            signed = {"anthropic": {"signature": f"sig{number}"}}
+            blocks = [{"type": "reasoning", "text": turn.thinking, "providerOptions": signed}]
+            blocks = blocks * (turn.thinking is not None) + [{"type": "text", "text": turn.text}] * bool(turn.text)
+            blocks += [about(c, "tool-call") | {"input": c.arguments} for c in turn.calls]
+            messages.append({"role": "assistant", "content": blocks})
+        results = [about(c, "tool-result") | {"output": output(c)} for c in answered(turn)]
+        messages += [{"role": "tool", "content": results}] * bool(results)
+    return {"messages": messages}
+
+
 SPELLINGS = {
     "openai-chat": openai_chat,
     "anthropic": anthropic,
@@ -196,6 +273,9 @@ SPELLINGS = {
     "gemini": gemini,
     "agent-framework": agent_framework,
     "langchain": langchain,
+    "bedrock-converse": bedrock_converse,
+    "pydantic-ai": pydantic_ai,
+    "vercel-ai": vercel_ai,
 }
 
 
