@@ -12,16 +12,32 @@ from token_budget.core.progress import checkpoint
 from token_budget.core.transcript import Json, Message, Transcript
 from token_budget.formats.agent_framework import AGENT_FRAMEWORK
 from token_budget.formats.anthropic import ANTHROPIC
+from token_budget.formats.bedrock_converse import BEDROCK_CONVERSE
 from token_budget.formats.fields import camel_case, text_at
 from token_budget.formats.gemini import GEMINI
 from token_budget.formats.langchain import LANGCHAIN
 from token_budget.formats.openai_chat import OPENAI_CHAT
 from token_budget.formats.openai_responses import OPENAI_RESPONSES
 from token_budget.formats.preambles import read_tools
+from token_budget.formats.pydantic_ai import PYDANTIC_AI
+from token_budget.formats.vercel_ai import VERCEL_AI
 from token_budget.models.profile import Model
 
 # The first to claim a message gets it, so a format goes ahead of those that it resembles.
-FORMATS = {each.name: each for each in (GEMINI, AGENT_FRAMEWORK, LANGCHAIN, OPENAI_RESPONSES, OPENAI_CHAT, ANTHROPIC)}
+FORMATS = {
+    each.name: each
+    for each in (
+        BEDROCK_CONVERSE,
+        PYDANTIC_AI,
+        VERCEL_AI,
+        GEMINI,
+        AGENT_FRAMEWORK,
+        LANGCHAIN,
+        OPENAI_RESPONSES,
+        OPENAI_CHAT,
+        ANTHROPIC,
+    )
+}
 REQUEST_FIELDS = frozenset(
     spelling for each in FORMATS.values() for field in each.request_fields for spelling in (field, camel_case(field))
 )
