@@ -38,6 +38,8 @@ def compact_messages(
     target_tokens: Annotated[
         takes.PositiveTokens | None, Field(description="Once over budget, cut down to this")
     ] = None,
+    summary: Annotated[str | None, Field(pattern=r"\S", description="Your own; exact text fills the rest")] = None,
+    focus: Annotated[takes.QueryArgument, Field(description="Words to favour")] = None,
     strategies: _Strategies = None,
     protect: Annotated[list[Protection] | None, Field(description="Default: all")] = None,
     pinned: Annotated[list[NonNegativeInt] | None, Field(description="Message indexes to keep")] = None,
@@ -76,12 +78,14 @@ def compact_messages(
         safety_margin_tokens=safety_margin_tokens,
         max_summary_tokens=max_summary_tokens,
         summarizer=summarizer,
+        summary=summary,
+        focus=focus or "",
         archive=archive,
         dry_run=dry_run,
     )
     compacted = compact_history(source, options, workspace)
     delivered = _deliver(source, compacted.messages, destination, dry_run)
-    if resumable and not dry_run and source.path and source.log:
+    if resumable and not dry_run and compacted.changed and source.path and source.log:
         conversation = write_resumable(source.path, source.log, compacted.messages, workspace)
         delivered["resume"] = f"claude --resume {conversation.stem}"
     return compacted.report.model_copy(update=delivered)

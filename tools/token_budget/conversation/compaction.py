@@ -7,7 +7,7 @@ from typing import Any
 from token_budget.clients import conventions
 from token_budget.conversation.loading import LoadedHistory
 from token_budget.conversation.measuring import anchored, meter_for, window_for
-from token_budget.conversation.report import Compaction, report
+from token_budget.conversation.report import Compaction, changed_anything, report
 from token_budget.conversation.summary_endpoint import SummaryEndpoint
 from token_budget.core.engine import Plan, compact
 from token_budget.core.errors import InputError
@@ -37,6 +37,8 @@ class CompactionOptions:
     safety_margin_tokens: Tokens | None = None
     max_summary_tokens: PositiveTokens | None = None
     summarizer: Summarizer | None = None
+    summary: str | None = None
+    focus: str = ""
     archive: bool = False
     dry_run: bool = False
 
@@ -47,6 +49,7 @@ class CompactedHistory:
     """An untouched message is the very object that was read."""
     origins: list[int]
     """For each message, its index in the input, or -1 if the compaction added it."""
+    changed: bool
     report: Compaction
 
 
@@ -69,6 +72,8 @@ def compact_history(history: LoadedHistory, options: CompactionOptions, workspac
         pinned=options.pinned,
         archiving=(options.archive or workspace.archive) and config.archive.enabled,
         summarizer=options.summarizer or endpoint,
+        summary=options.summary,
+        focus=options.focus,
     )
     outcome = compact(history.transcript, history.format, meter, plan)
     reply = report(history, plan, outcome, endpoint, config, options.dry_run)
@@ -77,7 +82,8 @@ def compact_history(history: LoadedHistory, options: CompactionOptions, workspac
         Archive(workspace).store(outcome.spans)
         checkpoint()
     draft = outcome.stage.draft
-    return CompactedHistory([entry.message.raw for entry in draft], [entry.origin for entry in draft], reply)
+    messages, origins = [entry.message.raw for entry in draft], [entry.origin for entry in draft]
+    return CompactedHistory(messages, origins, changed_anything(outcome), reply)
 
 
 def _check_target(target_tokens: int | None, budget_tokens: int | None) -> None:

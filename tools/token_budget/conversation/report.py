@@ -74,6 +74,8 @@ def report(
         notes.append(
             f"The client adds about {unseen_tokens:,} tokens that its log does not show; they are not counted."
         )
+    if not changed_anything(outcome):
+        notes.append(f"Nothing was cut: {'it is within the budget' if plan.budget_tokens else 'no strategy applied'}.")
     if dry_run:
         notes.append("Dry run: nothing was written or archived.")
     return Compaction(
@@ -90,6 +92,10 @@ def report(
         summary_cost=SummaryCost(**endpoint.spent()) if endpoint and endpoint.requests else None,
         notes=notes or None,
     )
+
+
+def changed_anything(outcome: engine.Outcome) -> bool:
+    return not outcome.unchanged_prefix == len(outcome.stage.draft) == len(outcome.tally_before.message_tokens)
 
 
 def _step(step: engine.Step) -> Step:

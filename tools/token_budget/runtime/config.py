@@ -75,6 +75,19 @@ class SummarizerSettings(Section):
 class HookSettings(Section):
     trigger_tokens: PositiveInt = 4_000
     budget_tokens: PositiveInt = 2_000
+    exact: tuple[str, ...] = ()
+
+
+class LiveSettings(Section):
+    budget_tokens: PositiveInt | None = None
+    target_tokens: PositiveInt | None = None
+    summary: bool = True
+
+    @model_validator(mode="after")
+    def _target_is_below_budget(self) -> Self:
+        if self.target_tokens and self.budget_tokens and self.target_tokens >= self.budget_tokens:
+            raise ValueError("target_tokens must be below budget_tokens, or every turn would be cut")
+        return self
 
 
 class Config(Section):
@@ -87,6 +100,7 @@ class Config(Section):
     archive: ArchiveSettings = Field(default_factory=ArchiveSettings)
     summarizer: SummarizerSettings | None = None
     hook: HookSettings = Field(default_factory=HookSettings)
+    live: LiveSettings = Field(default_factory=LiveSettings)
 
 
 def load_config(path: Path) -> Config:
@@ -115,6 +129,7 @@ def _setting_names(error: ValidationError) -> list[str]:
         "archive": ArchiveSettings,
         "summarizer": SummarizerSettings,
         "hook": HookSettings,
+        "live": LiveSettings,
     }
     names = list(Config.model_fields)
     for found in error.errors():
