@@ -1,5 +1,6 @@
-"""A tool's description and schemas, drawn from its Python signature."""
+"""The tools as MCP and the command line see them: descriptions and schemas drawn from their Python signatures."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from pydantic_core import core_schema
 import token_budget
 from token_budget.api.tool import PythonOnly
 from token_budget.core.transcript import Json
+from token_budget.runtime.workspace import Workspace
 
 Tool = Callable[..., Any]
 
@@ -31,6 +33,15 @@ class _Terse(GenerateJsonSchema):
 def tool_named(name: str) -> Tool:
     tool: Tool = getattr(token_budget, name)
     return tool
+
+
+def call_tool(name: str, arguments: Json, workspace: Workspace) -> Any:
+    """On behalf of the client that started this process, if one did."""
+    if name == "recall":
+        from token_budget.clients.locating import current_conversation
+
+        workspace = dataclasses.replace(workspace, client_conversation=current_conversation())
+    return tool_named(name)(**arguments, workspace=workspace)
 
 
 def description(tool: Tool) -> str:

@@ -1,3 +1,6 @@
+import time
+from dataclasses import replace
+
 import pytest
 
 from token_budget.core.markers import handle_for
@@ -17,3 +20,29 @@ def store(workspace):
         return handle_for(text)
 
     return store
+
+
+@pytest.fixture
+def configured(workspace):
+    def configured(settings):
+        workspace.data_folder.mkdir(exist_ok=True)
+        workspace.config_path.write_text(f"[archive]\n{settings}\n")
+        return replace(workspace)
+
+    return configured
+
+
+@pytest.fixture
+def let_days_pass(monkeypatch):
+    def let_days_pass(days):
+        later = time.time() + days * 86_400
+        monkeypatch.setattr(time, "time", lambda: later)
+
+    return let_days_pass
+
+
+@pytest.fixture
+def on_disk(workspace):
+    return lambda text: any(
+        text.encode() in path.read_bytes() for path in workspace.data_folder.rglob("*") if path.is_file()
+    )

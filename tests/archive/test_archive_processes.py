@@ -8,12 +8,14 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from token_budget.core.errors import InputError
+from token_budget.core.markers import handle_for
 from token_budget.store.archive import Archive
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals, resource limits and user ids")
@@ -26,7 +28,8 @@ from token_budget.core.markers import handle_for
 from token_budget.store.archive import Archive
 from token_budget.runtime.workspace import Workspace
 
-archive = Archive(Workspace(project=Path(sys.argv[1]), data_folder=Path(sys.argv[2])))
+archive = Archive(workspace := Workspace(project=Path(sys.argv[1]), data_folder=Path(sys.argv[2])))
+workspace.config, archive.search(["x"])  # Loads the modules that another user may not be able to read.
 
 def store(batch):  # More than SQLite's cache, so that the file changes before the commit.
     texts = [f"{batch} {number} " + "x" * 100_000 for number in range(40)]
@@ -62,6 +65,14 @@ def kill_in_a_store(process, path):
         process.kill()
 
 
+def kept(archive, batch):
+    for number in range(40):
+        text = f"{batch} {number} " + "x" * 100_000
+        with suppress(InputError):
+            assert archive.fetch(handle_for(text)).text == text
+            yield number
+
+
 def test_a_kill_in_the_middle_of_a_store_loses_nothing_that_was_acknowledged(workspace):
     archive, acknowledged = Archive(workspace), set()
     for run in range(3):
@@ -72,7 +83,7 @@ def test_a_kill_in_the_middle_of_a_store_loses_nothing_that_was_acknowledged(wor
             acknowledged.update(process.stdout.read().split())
         assert process.returncode == -signal.SIGKILL
 
-        batches = Counter(span.text.split()[0] for span in archive.spans())
+        batches = Counter(name for name in acknowledged | {f"{run}-{n}" for n in range(6)} for _ in kept(archive, name))
         assert batches == dict.fromkeys(acknowledged, 40)
         with closing(sqlite3.connect(archive.path)) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
@@ -85,7 +96,7 @@ def test_a_store_that_runs_out_of_space_is_an_error_and_changes_nothing(workspac
         message = process.stdout.read()
     assert "archive.sqlite3" in message
     assert "space" in message
-    assert [span.text for span in Archive(workspace).spans()] == ["earlier"]
+    assert [span.text for span in Archive(workspace).search(["earlier", "failed"])] == ["earlier"]
 
 
 @pytest.mark.parametrize("has_archive", [False, True])

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from token_budget import count_tokens
 from token_budget.core.errors import FileError, LimitError
 from token_budget.core.progress import observed_by
 from token_budget.counting import files
@@ -187,3 +188,18 @@ def test_progress_is_reported(project):
     with observed_by(activities.append):
         count(project, ".")
     assert "Counted 2 of 3 files" in activities
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding"), [("Überweisung für Müller", "Windows-1252"), ("エラー: 接続に失敗しました", "Shift-JIS")]
+)
+def test_a_file_in_another_encoding_is_named_and_its_count_is_not_exact(project, line, encoding):
+    write(project, {"a.log": ("job done\n" * 50_000 + line).encode(encoding), "b.log": "valid \ufffd"})
+    garbled, valid = (count_tokens(files=project / name, model="gpt-4o") for name in ("a.log", "b.log"))
+    assert (garbled.accuracy, valid.accuracy) == ("estimate", "exact")
+    assert f"If it is {encoding}, convert it" in garbled.notes[0]
+
+
+def test_only_a_few_files_in_other_encodings_are_named(project):
+    write(project, {f"{number}.txt": b"caf\xe9 noir" for number in range(9)})
+    assert count(project, ".").encoding_notes[3:] == ["Characters are lost in 6 more files."]

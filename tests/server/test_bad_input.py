@@ -56,7 +56,6 @@ SAVED = {"transcript": "history.json", "model": "gpt-4o"}
         ("count_tokens", {"transcript": "a\0b"}, "not a usable path"),
         ("count_tokens", {"transcript": "../history.json"}, "outside the allowed roots"),
         ("estimate_cost", {"input_tokens": 1, "model": "gpt-4oo"}, "gpt-4o"),
-        ("count_token", {}, "Unknown tool.*`count_tokens`"),
     ],
 )
 def test_a_bad_call_is_explained(server, tool, arguments, cause):

@@ -106,3 +106,20 @@ def test_a_working_directory_that_is_gone_is_named(tmp_path, monkeypatch, capfd)
     (tmp_path / "gone").rmdir()
     assert main(["serve"]) == 1
     assert "working directory no longer exists" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("paths", "file_count"), [(["src"], 2), (["src/a.py"], 1), (["src/*.py"], 2), (["src/a.py", "history.json"], 2)]
+)
+def test_count_takes_folders_globs_and_text_files_without_an_option(run, tmp_path, paths, file_count):
+    (tmp_path / "src").mkdir()
+    for name in ("a.py", "b.py"):
+        (tmp_path / "src" / name).write_text("print(1)")
+    reply = json.loads(run("count", "--json", *paths))
+    assert (reply["file_count"], reply) == (file_count, count_tokens(files=paths).to_json())
+
+
+def test_piped_text_in_another_encoding_is_refused():
+    data = "Überweisung für Müller".encode("cp1252")
+    done = subprocess.run([*COMMAND, "count", "--text", "-"], input=data, capture_output=True)
+    assert (done.returncode, b"Windows-1252" in done.stderr) == (1, True)

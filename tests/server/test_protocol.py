@@ -103,3 +103,20 @@ def test_a_prompt_quotes_its_argument(server):
     assert 'transcript="current"' in plain
     odd = server.request("prompts/get", name="context_audit", arguments={"transcript": 'a"\n{b}'})
     assert r'transcript="a\"\n{b}"' in odd["messages"][0]["content"]["text"]
+
+
+def test_an_unknown_tool_is_a_protocol_error(server):
+    server.send("tools/call", name="count_token", arguments={})
+    error = server.receive()["error"]
+    assert (error["code"], error["message"]) == (-32602, "Unknown tool 'count_token'. Did you mean `count_tokens`?")
+
+
+def test_compaction_is_open_world_once_a_summarizer_is_set_up(tmp_path):
+    def open_world():
+        return [tool["name"] for tool in server.request("tools/list")["tools"] if tool["annotations"]["openWorldHint"]]
+
+    (tmp_path / "token-budget").mkdir()
+    with StdioServer(tmp_path, home=tmp_path) as server:
+        assert open_world() == []
+        (tmp_path / "token-budget/config.toml").write_text('[summarizer]\nbase_url = "http://127.0.0.1"\nmodel = "m"')
+        assert open_world() == ["compact_messages"]

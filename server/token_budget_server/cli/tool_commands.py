@@ -1,6 +1,8 @@
 """A subcommand for each tool, with options drawn from its schema."""
 
 import argparse
+import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 from token_budget.core.errors import InputError
 from token_budget.core.json_text import encode_json
 from token_budget.core.transcript import Json
-from token_budget.runtime.files import decode, read_bytes, read_stream
+from token_budget.runtime.files import decode, encoding_problem, file_errors, read_bytes, read_stream
 from token_budget.runtime.json_files import parse_document
 from token_budget.runtime.workspace import Workspace
 from token_budget_server import schemas
@@ -47,9 +49,11 @@ def add_options(parser: argparse.ArgumentParser, name: str) -> None:
     positional = _POSITIONALS.get(name, "transcript")
     about = properties[positional].get("description", positional.capitalize())
     reads_input = name in _READ_A_HISTORY or name == "record_usage"
-    parser.add_argument(
-        "given", nargs="?", metavar=positional.upper(), help=about + "; or standard input" * reads_input
-    )
+    about += "; or standard input" * reads_input
+    if name == "count_tokens":
+        parser.add_argument("given", nargs="*", metavar="PATH", help=f"{about}. Or text files, folders and globs")
+    else:
+        parser.add_argument("given", nargs="?", metavar=positional.upper(), help=about)
     for argument, schema in properties.items():
         if argument not in _INLINE:
             parser.add_argument(f"--{argument.replace('_', '-')}", help=_help(argument, schema), **_parsing(schema))
@@ -76,7 +80,12 @@ def _parsing(schema: Json) -> Json:
 
 def _run(name: str, properties: Json, positional: str, options: argparse.Namespace) -> int:
     given = {argument: value for argument in properties if (value := getattr(options, argument, None)) is not None}
-    if options.given is not None:
+    if isinstance(options.given, list):
+        if len(options.given) == 1 and "files" not in given and _may_be_history(options.given[0]):
+            options.given = options.given[0]
+        elif options.given:
+            given["files"] = [*options.given, *given.get("files", ())]
+    if isinstance(options.given, str):
         if positional in given:
             raise InputError(f"The {positional} was given twice.")
         given[positional] = options.given
@@ -84,7 +93,7 @@ def _run(name: str, properties: Json, positional: str, options: argparse.Namespa
     if (lacks_input or name == "record_usage") and not sys.stdin.isatty():
         given.setdefault(positional, "-")
     arguments = {argument: _value(argument, value, properties[argument]) for argument, value in given.items()}
-    reply = schemas.tool_named(name)(**arguments, workspace=Workspace(archive=True, standard_input=sys.stdin.buffer))
+    reply = schemas.call_tool(name, arguments, Workspace(archive=True, standard_input=sys.stdin.buffer))
     if options.json:
         sys.stdout.buffer.write(encode_json({"text": reply} if isinstance(reply, str) else reply.to_json()) + b"\n")
     elif isinstance(reply, str):
@@ -94,9 +103,20 @@ def _run(name: str, properties: Json, positional: str, options: argparse.Namespa
     return 0
 
 
+def _may_be_history(path: str) -> bool:
+    """False for a folder, a glob, and a text file that does not open as JSON does."""
+    if not os.path.isfile(path):  # noqa: PTH113  Path.is_file can raise.
+        return not (os.path.isdir(path) or re.search(r"[*?[{]", path))  # noqa: PTH112
+    with file_errors("read", path), Path(path).open("rb") as file:
+        return path.lower().endswith((".json", ".jsonl")) or decode(file.read(4_096)).lstrip().startswith(("{", "["))
+
+
 def _value(argument: str, value: Any, schema: Json) -> Any:
     if argument == "text" and value == "-":
-        return decode(read_stream(sys.stdin.buffer))
+        data = read_stream(sys.stdin.buffer)
+        if problem := encoding_problem(data):
+            raise InputError(f"Standard input {problem}")
+        return decode(data)
     if schema.get("type") == "object":
         return _json(argument, value)
     if schema.get("items", {}).get("type") == "object":

@@ -21,6 +21,7 @@ from token_budget.core.transcript import Json
 from token_budget.runtime.threads import Job
 from token_budget.runtime.validation import did_you_mean
 from token_budget.runtime.workspace import Workspace
+from token_budget.store.retention import erase_expired
 from token_budget_server import schemas
 from token_budget_server.mcp import replies
 from token_budget_server.mcp.reference import INSTRUCTIONS, PROMPTS, RESOURCES
@@ -32,17 +33,27 @@ _WRITING_TOOLS = ("compact_messages", "record_usage")
 _SIZED_BY_CALLER = ("recall", "read_excerpt")
 _FIRST_PROGRESS_SECONDS = 0.1
 _PROGRESS_SECONDS = 0.5
+_ERASING_SECONDS = 60
 
 
 def serve(workspace: Workspace) -> None:
     server = build_server(workspace)
 
     async def run() -> None:
-        async with stdio_server() as (incoming, outgoing):
+        async with stdio_server() as (incoming, outgoing), anyio.create_task_group() as background:
+            background.start_soon(_keep_erasing_expired_text, workspace)
             await server.run(incoming, outgoing, server.create_initialization_options())
+            background.cancel_scope.cancel()
 
     gc.freeze()  # What is imported lives as long as the process, so no collection needs to scan it.
     anyio.run(run)
+
+
+async def _keep_erasing_expired_text(workspace: Workspace) -> None:
+    """A server may sit idle for days."""
+    while True:
+        await Job().run(functools.partial(erase_expired, dataclasses.replace(workspace)))
+        await anyio.sleep(_ERASING_SECONDS)
 
 
 def build_server(workspace: Workspace) -> Server[Any]:
@@ -70,9 +81,14 @@ class _Handlers:
         return dataclasses.replace(self._workspace)
 
     async def list_tools(self, context: Context, _: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_definition(name, _is_structured(context)) for name in TOOL_NAMES])
+        online = "compact_messages" if _has_summarizer(self.workspace) else None
+        structured = _is_structured(context)
+        return types.ListToolsResult(tools=[_definition(name, structured, name == online) for name in TOOL_NAMES])
 
     async def call_tool(self, context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
+        if call.name not in TOOL_NAMES:
+            unknown = f"Unknown tool {call.name[:60]!r}.{did_you_mean(call.name, TOOL_NAMES)}"
+            raise MCPError(types.INVALID_PARAMS, unknown)
         work = functools.partial(_answer, call.name, call.arguments or {}, self.workspace, _is_structured(context))
         if (context.meta or {}).get("progress_token") is None:
             return await Job().run(work)
@@ -114,8 +130,15 @@ def _is_structured(context: Context) -> bool:
     return context.protocol_version >= _FIRST_STRUCTURED_REVISION
 
 
+def _has_summarizer(workspace: Workspace) -> bool:
+    try:
+        return workspace.config.summarizer is not None
+    except TokenBudgetError:
+        return True  # The tools must still be listed, and the config may name one once it is mended.
+
+
 @functools.cache
-def _definition(name: str, structured: bool) -> types.Tool:
+def _definition(name: str, structured: bool, open_world: bool) -> types.Tool:
     tool = schemas.tool_named(name)
     return types.Tool(
         name=name,
@@ -123,7 +146,7 @@ def _definition(name: str, structured: bool) -> types.Tool:
         input_schema=schemas.input_schema(tool),
         output_schema=schemas.output_schema(tool) if structured else None,
         annotations=types.ToolAnnotations(
-            read_only_hint=name not in _WRITING_TOOLS, destructive_hint=False, open_world_hint=False
+            read_only_hint=name not in _WRITING_TOOLS, destructive_hint=False, open_world_hint=open_world
         ),
         # Claude Code would put a result of over 50,000 characters in a file, though the caller asked for that size.
         _meta={"anthropic/maxResultSizeChars": 500_000} if name in _SIZED_BY_CALLER else None,
@@ -158,8 +181,6 @@ def _answer(name: str, arguments: Json, workspace: Workspace, structured: bool) 
 
 def _checked(name: str, arguments: Json) -> Json:
     """Refuses what only Python may pass, too. Some models write null for every argument that they do not use."""
-    if name not in TOOL_NAMES:
-        raise InputError(f"Unknown tool {name[:60]!r}.{did_you_mean(name, TOOL_NAMES)}")
     known = schemas.open_parameters(schemas.tool_named(name))
     for argument in arguments:
         if argument not in known:
@@ -169,7 +190,7 @@ def _checked(name: str, arguments: Json) -> Json:
 
 
 def _result(name: str, arguments: Json, workspace: Workspace, structured: bool) -> types.CallToolResult:
-    reply = schemas.tool_named(name)(**arguments, workspace=workspace)
+    reply = schemas.call_tool(name, arguments, workspace)
     if isinstance(reply, str):
         return types.CallToolResult(content=[types.TextContent(text=replies.sendable(reply))])
     data = reply.to_json()

@@ -1,5 +1,6 @@
 """The folders that the server may read and write."""
 
+import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +14,10 @@ def served_workspace(given_roots: Sequence[Path]) -> Workspace:
     roots = [anywhere.resolve(root) for root in given_roots]
     if missing := [root for root in roots if not root.is_dir()]:
         raise FileError(f"The root {missing[0]} is not a folder.")
-    here = anywhere.resolve(".")
-    if not anywhere.resolve("~").is_relative_to(here):
+    here, home = anywhere.resolve("."), anywhere.resolve("~")
+    if not home.is_relative_to(here):
         roots.insert(0, here)
-    return Workspace(project=roots[0] if roots else here, roots=tuple(roots), archive=True)
+    project = roots[0] if roots else here
+    # Clients start servers for unrelated work in the home folder or at /. Each keeps what it stores to itself.
+    conversation = secrets.token_hex() if home.is_relative_to(project) else None
+    return Workspace(project=project, roots=tuple(roots), archive=True, conversation=conversation)

@@ -129,7 +129,9 @@ def _count_texts(
     if found is None:
         return count
     listed = [FileTokens(path=path, tokens=tokens) for path, tokens in found.files[offset:]]
-    return count.model_copy(update={"file_count": len(found.files), "skipped": dict(found.skipped), "files": listed})
+    garbled = {"accuracy": "estimate", "notes": found.encoding_notes} if found.encoding_notes else {}
+    details = {"file_count": len(found.files), "skipped": found.skipped, "files": listed}
+    return count.model_copy(update=details | garbled)
 
 
 def _budget(count: TokenCount, window: Window | None, unseen_system_tokens: int) -> dict[str, Any]:

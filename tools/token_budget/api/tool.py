@@ -10,6 +10,8 @@ from pydantic import ConfigDict, validate_call
 from token_budget.core.errors import InputError
 from token_budget.runtime.replies import Reply, Usd
 from token_budget.runtime.validation import checked_input, within_limits
+from token_budget.runtime.workspace import Workspace
+from token_budget.store.retention import erase_expired
 
 __all__ = ["PythonOnly", "Reply", "Usd", "tool"]
 
@@ -40,6 +42,8 @@ def tool(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returne
             raise InputError(f"{function.__name__} takes keyword arguments only.")
         with checked_input(names):
             valid = checker()(**arguments)
+        valid["workspace"] = valid.get("workspace") or Workspace()
+        erase_expired(valid["workspace"])
         with within_limits():
             return function(*positional, **valid)
 

@@ -81,7 +81,6 @@ def download_encoding(name: str, workspace: Workspace) -> Path:
         data = _fetch(published.url)
         if not _is_intact(data, published):
             raise FileError(f"What came from {published.url} does not match its checksum. Try again.")
-        make_private_folder(workspace.data_folder)
         make_private_folder(path.parent)
         path.unlink(missing_ok=True)
         create_file(path, data)

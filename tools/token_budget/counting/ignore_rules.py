@@ -2,19 +2,21 @@
 
 import os
 import re
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
 from token_budget.core.errors import TokenBudgetError
 from token_budget.runtime.files import read_text
+from token_budget.runtime.repository import is_checkout
 from token_budget.runtime.workspace import Workspace
 
 # In pathspec's regular expressions, a star is `[^/]*`.
 _REPEATED_STARS = re.compile(r"(?:\[\^/\]\*)+")
 _BETWEEN_STARS = re.compile(r"\[\^/\]\*((?:\[\^/\]|[^/])+?)(?=\[\^/\]\*)")
+_GROUP_NAME = re.compile(r"(?<!\\)\(\?P<\w+>")
 
 
 class _Rule(NamedTuple):
@@ -31,18 +33,33 @@ class IgnoreRules:
 
     _rules: tuple[_Rule, ...] = ()
 
-    def ignores(self, path: Path, is_folder: bool) -> bool:
+    def ignores(self, path: str, is_folder: bool) -> bool:
         """As in git, a rule judges the entry itself. pathspec's own matching would extend it to all that is below."""
-        name, whole = path.name, path.as_posix()
+        path = path.replace(os.sep, "/")
+        name = path.rpartition("/")[2]
+        for start, union in self._unions:
+            if union.fullmatch(name if start is None else path[start:]):
+                break
+        else:
+            return False
         for pattern, ignores, folders_only, start in self._rules:
-            if (is_folder or not folders_only) and pattern.fullmatch(name if start is None else whole[start:]):
+            if (is_folder or not folders_only) and pattern.fullmatch(name if start is None else path[start:]):
                 return ignores
         return False
 
     def inside(self, folder: Path, workspace: Workspace) -> "IgnoreRules":
         """The rules in a subfolder."""
-        inherited = _read(folder, ".git/info/exclude", workspace) if _is_repository(folder) else self._rules
-        return IgnoreRules(_read(folder, ".gitignore", workspace) + inherited)
+        inherited = _read(folder, ".git/info/exclude", workspace) if is_checkout(folder) else self._rules
+        rules = _read(folder, ".gitignore", workspace) + inherited
+        return self if rules == self._rules else IgnoreRules(rules)
+
+    @cached_property
+    def _unions(self) -> list[tuple[int | None, re.Pattern[str]]]:
+        """One pattern for all the rules with the same `start`. Most entries match none, and this shows it at once."""
+        sources: defaultdict[int | None, list[str]] = defaultdict(list)
+        for rule in self._rules:
+            sources[rule.start].append(_GROUP_NAME.sub("(?:", rule.pattern.pattern))
+        return [(start, re.compile("|".join(each))) for start, each in sources.items()]
 
 
 def rules_above(folder: Path, workspace: Workspace) -> IgnoreRules:
@@ -51,17 +68,13 @@ def rules_above(folder: Path, workspace: Workspace) -> IgnoreRules:
     An ignored folder inherits none, since a user who names it wants its files counted.
     """
     project = workspace.resolve(".")
-    top = next(filter(_is_repository, folder.parents), project if project in folder.parents else folder)
+    top = next(filter(is_checkout, folder.parents), project if project in folder.parents else folder)
     rules, parent = IgnoreRules(), top
     for name in folder.relative_to(top).parts:
         rules, parent = rules.inside(parent, workspace), parent / name
-        if rules.ignores(parent, is_folder=True):
+        if rules.ignores(str(parent), is_folder=True):
             rules = IgnoreRules()
     return rules
-
-
-def _is_repository(folder: Path) -> bool:
-    return os.path.lexists(folder / ".git")
 
 
 def _read(folder: Path, name: str, workspace: Workspace) -> tuple[_Rule, ...]:
@@ -76,6 +89,8 @@ def _read(folder: Path, name: str, workspace: Workspace) -> tuple[_Rule, ...]:
 
 
 def _parse(line: str, start: int) -> _Rule | None:
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern  # Slow to import, and one file needs no rules.
+
     line = line if line.endswith("\\ ") else line.rstrip(" ")
     glob = line.removeprefix("!").removesuffix("/")
     if not glob or line.startswith("#"):

@@ -1,7 +1,7 @@
 """Where a call runs: its project, the paths that it may touch, and where state is kept."""
 
+import hashlib
 import os
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,17 +10,15 @@ from typing import TYPE_CHECKING, BinaryIO
 import platformdirs
 
 from token_budget.core.errors import FileError
+from token_budget.runtime.repository import repository_of
 
 if TYPE_CHECKING:
     from token_budget.runtime.config import Config
 
-_SECRET_PATH = re.compile(
-    r"/(?:\.env(?:\.(?!example$|sample$|template$)[^/]*)?|\.envrc|[._]netrc|\.npmrc|\.pypirc|\.pgpass|\.git-credentials"
-    r"|\.htpasswd|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|\.?credentials(?:\.json)?|secrets?\.(?:json|toml|ya?ml)"
-    r"|[^/]*\.(?:env|pem|key|p12|pfx|jks|keystore|tfstate|tfvars)|\.docker/config\.json|\.kube/config|\.codex/auth\.json"
-    r"|\.(?:ssh|gnupg|aws)/.*)$",
-    re.IGNORECASE,
-)
+
+def opaque_name(text: str) -> str:
+    """Stands for a path or an id in the data folder, and tells nothing about it."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
 
 
 def default_data_folder() -> Path:
@@ -39,7 +37,7 @@ class Workspace:
     """The defaults suit a program that calls the Python API: any path, and no archive."""
 
     project: Path = field(default_factory=working_directory)
-    """Relative paths start here, and handles and client logs belong to it."""
+    """Relative paths start here, and client logs belong to it. What is stored belongs to its repository."""
     data_folder: Path = field(default_factory=default_data_folder)
     roots: tuple[Path, ...] | None = None
     """If given, only paths below these and the output folder are allowed, and no text of secret files is returned."""
@@ -49,6 +47,8 @@ class Workspace:
     """What the transcript `-` reads. Only the command line has one."""
     conversation: str | None = None
     """Where it is known, the conversation that stores and searches the archive. No other finds its text."""
+    client_conversation: str | None = None
+    """The conversation of the client that is calling. A search also reaches what that client's plugin stored."""
 
     @property
     def config_path(self) -> Path:
@@ -60,8 +60,30 @@ class Workspace:
 
         return load_config(self.config_path) if os.path.lexists(self.config_path) else Config()
 
+    @cached_property
+    def repository(self) -> Path:
+        """What identifies the project in the data folder, from any of its subfolders and worktrees."""
+        return repository_of(self.resolve("."))
+
+    @property
+    def projects_folder(self) -> Path:
+        return self.data_folder / "projects"
+
+    @property
+    def project_folder(self) -> Path:
+        return self.projects_folder / opaque_name(str(self.repository))
+
+    @property
+    def conversation_folder(self) -> Path:
+        return self.project_folder / ("shared" if self.conversation is None else opaque_name(self.conversation))
+
     @property
     def output_folder(self) -> Path:
+        return self.conversation_folder / "output"
+
+    @property
+    def unowned_output_folder(self) -> Path:
+        """Where version 0.1 put every project's compacted files, which it promised to keep."""
         return self.data_folder / "output"
 
     @property
@@ -75,27 +97,55 @@ class Workspace:
         except (ValueError, RuntimeError, OSError) as error:
             raise FileError(f"{str(path)[:200]!r} is not a usable path: {error}.") from None
 
+    def is_in_data_folder(self, resolved: Path) -> bool:
+        return resolved.is_relative_to(self._resolved_data_folder)
+
     def allows(self, resolved: Path) -> bool:
-        return self.roots is None or any(map(resolved.is_relative_to, self._resolved_roots))
+        if self.roots is None:
+            return True
+        if self.is_in_data_folder(resolved) and resolved != (data_folder := self._resolved_data_folder):
+            # These rules hold even below a root, as when the root is the home folder.
+            name, *below = resolved.relative_to(data_folder).parts
+            if name.lower() == self.projects_folder.name:
+                return resolved.is_relative_to(data_folder / self.output_folder.relative_to(self.data_folder))
+            if name.lower() == self.unowned_output_folder.name:
+                return bool(below)  # Their names are random, so only those who were given one can read it.
+            if ".sqlite3" in name.lower():
+                return False
+        return any(map(resolved.is_relative_to, self._resolved_roots))
 
     def allowed(self, path: str | Path) -> Path:
         """The resolved path, if it is below a root."""
         resolved = self.resolve(path)
-        if not self.allows(resolved):
-            roots = ", ".join(map(str, self._resolved_roots))
-            raise FileError(f"{resolved} is outside the allowed roots ({roots}). Start the server with --root FOLDER.")
-        return resolved
+        if self.allows(resolved):
+            return resolved
+        if self.is_in_data_folder(resolved):
+            raise FileError(
+                f"{resolved} is outside the allowed roots: it is stored data, and not this project's output."
+            )
+        roots = ", ".join(map(str, self._resolved_roots)) or "none"
+        raise FileError(f"{resolved} is outside the allowed roots ({roots}). Start the server with --root FOLDER.")
 
     def quotable(self, path: str | Path) -> Path:
         """Like `allowed`, for a file whose text may end up in a reply."""
         resolved = self.allowed(path)
-        names = (resolved, self.project / path)
-        if self.roots is not None and (
-            resolved == self.resolve(self.config_path) or any(_SECRET_PATH.search(name.as_posix()) for name in names)
+        if self.roots is None:
+            return resolved
+        from token_budget.runtime.secret_files import is_secret_path  # Its patterns take a while to compile.
+
+        is_config = resolved.parent == self._resolved_data_folder and self.config_path.name in resolved.name.lower()
+        if (
+            is_config
+            or resolved == self.resolve(self.config_path)
+            or any(map(is_secret_path, (resolved, self.project / path)))
         ):
             raise FileError(f"{path} is a kind of file that holds secrets, so its text is not returned.")
         return resolved
 
     @cached_property
+    def _resolved_data_folder(self) -> Path:
+        return self.resolve(self.data_folder)
+
+    @cached_property
     def _resolved_roots(self) -> tuple[Path, ...]:
-        return tuple(map(self.resolve, (*(self.roots or ()), self.output_folder)))
+        return tuple(map(self.resolve, self.roots or ()))

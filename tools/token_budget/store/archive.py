@@ -1,51 +1,37 @@
-"""The text that compaction removed, kept by handle for the project that it came from."""
+"""The text that compaction removed, kept by handle for the project and the conversation that it came from."""
 
 import json
 import os
+import re
 import sqlite3
 import time
 import zlib
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import accumulate, count, groupby
+from typing import TYPE_CHECKING, NamedTuple
 
 from token_budget.core.errors import FileError, InputError, LimitError
-from token_budget.core.progress import checkpoint
 from token_budget.runtime.files import file_errors
-from token_budget.runtime.workspace import Workspace
-from token_budget.store.database import open_database, transaction
-
-MIGRATIONS = (
-    """
-    CREATE TABLE projects (id INTEGER PRIMARY KEY, path BLOB NOT NULL UNIQUE);
-
-    -- A row outlives its text, so that a handle can say what became of it.
-    CREATE TABLE spans (
-        id INTEGER PRIMARY KEY,
-        project_id INTEGER NOT NULL,
-        handle TEXT NOT NULL,
-        crc32 INTEGER NOT NULL,  -- Tells apart two texts with one handle, and shows damage.
-        size_bytes INTEGER NOT NULL,
-        stored_at REAL NOT NULL,  -- Seconds since 1970, of the latest time that it was stored.
-        state TEXT NOT NULL,  -- kept, expired, evicted or purged.
-        UNIQUE (project_id, handle, crc32)
-    );
-    CREATE INDEX spans_by_age ON spans (state, stored_at, size_bytes);
-
-    -- Apart from the spans, so that a new date does not rewrite a long text. UTF-8, with lone surrogates passed.
-    CREATE TABLE texts (span_id INTEGER PRIMARY KEY, text BLOB NOT NULL);
-    """,
+from token_budget.runtime.workspace import Workspace, opaque_name
+from token_budget.store.archive_file import (
+    Incoming,
+    add_texts,
+    expire_before,
+    open_archive,
+    read_pack,
+    scope_id_of,
+    shrink_to,
 )
+from token_budget.store.database import snapshot, transaction
+from token_budget.store.project_files import DAY_SECONDS
 
-REMEMBERED_DAYS = 180
-"""How long past the age limit a handle without a text still says what became of it."""
+if TYPE_CHECKING:
+    from token_budget.runtime.config import ArchiveSettings
 
-_DAY_SECONDS = 86_400
 _MEGABYTE = 1_000_000
-_BATCH_BYTES = 2_000_000
-_THIS_PROJECT = "project_id = (SELECT id FROM projects WHERE path = :project)"
+_RENEWAL_SHARE = 0.01  # A cited text younger than this share of the age limit is not worth a write.
+_CITED_HANDLE = re.compile(r"r[0-9]{12}\b")  # Without a `\b` in front, `re` can skip ahead to each `r`.
 
 
 @dataclass(frozen=True)
@@ -54,116 +40,200 @@ class Span:
     text: str
 
 
+class _Row(NamedTuple):
+    id: int
+    conversation: str
+    handle: str
+    crc32: int
+    stored_at: float
+    state: str
+    pack_id: int
+    start: int
+    size_bytes: int
+
+
+_SELECT_ROWS = f"SELECT spans.{', '.join(_Row._fields)} FROM spans CROSS JOIN scopes ON scopes.id = scope_id"
+
+
 class Archive:
     """Makes no file until something is stored. Safe to use from several threads and processes."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.path = workspace.data_folder / "archive.sqlite3"
-        self._project = os.fsencode(workspace.resolve("."))
-        self._settings = workspace.config.archive
-        self._config_path = workspace.config_path
+        self.owner = "project" if workspace.conversation is None else "conversation"
+        self._workspace = workspace
+        self._conversation = "" if workspace.conversation is None else opaque_name(workspace.conversation)
+        self._searched = {self._conversation}
+        if workspace.client_conversation:
+            self._searched.add(opaque_name(workspace.client_conversation))
 
     def store(self, spans: Collection[tuple[str, str]]) -> None:
         """Keep each text under the handle before it: all or none, and on disk on return. Older spans make room."""
         if not spans:
             return
         if not self._settings.enabled:
-            raise InputError(f"The archive is off. Set archive.enabled = true in {self._config_path}.")
-        encoded = ((handle, text.encode(errors="surrogatepass")) for handle, text in spans)
-        texts = {(handle, zlib.crc32(text)): text for handle, text in encoded}
-        if (size_bytes := sum(map(len, texts.values()))) > self._max_bytes:
-            raise LimitError(
-                f"The removed text ({size_bytes / _MEGABYTE:,.2f} MB) is more than the archive holds "
-                f"({self._settings.max_megabytes:g} MB). Raise archive.max_megabytes in {self._config_path}."
-            )
+            raise InputError(f"The archive is off. Set archive.enabled = true in {self._workspace.config_path}.")
+        now = time.time()
+        encoded = ((handle, text.encode(errors="surrogatepass")) for handle, text in dict.fromkeys(spans))
+        texts = [Incoming(handle, zlib.crc32(text), now, text) for handle, text in encoded]
+        if sum(len(text.text) for text in texts) > self._max_bytes:
+            raise self._too_large(texts)
         with self._open() as database, transaction(database):
-            now = time.time()
-            database.execute("INSERT OR IGNORE INTO projects (path) VALUES (?)", (self._project,))
-            (project_id,) = database.execute("SELECT id FROM projects WHERE path = ?", (self._project,)).fetchone()
-            _keep(database, project_id, texts, now)
-            self._expire(database, now)
-            self._evict(database, now)
+            self._add(database, texts, now)
 
     def fetch(self, handle: str) -> Span:
         """The span, or an error that says why it is gone. Texts that share a handle are HANDLE.1, HANDLE.2, etc."""
-        shared_handle = handle.partition(".")[0]
-        rows = []
-        if self._exists():
-            with self._open() as database:
-                rows = database.execute(
-                    "SELECT state, stored_at, crc32, text FROM spans LEFT JOIN texts ON span_id = id"
-                    f" WHERE {_THIS_PROJECT} AND handle = :handle ORDER BY id",
-                    {"project": self._project, "handle": shared_handle},
-                ).fetchall()
-        named = {
-            f"{shared_handle}.{number}" if len(rows) > 1 else shared_handle: row for number, row in enumerate(rows, 1)
-        }
-        if rows and handle not in named:
-            raise InputError(f"Texts that differ may share a handle. Ask for {' or '.join(named)}, oldest first.")
-        if not rows:
-            off = "" if self._settings.enabled else " The archive is off."
-            raise InputError(f"{handle} is not in this project's archive.{off} Check the handle, or search with query.")
-        state, stored_at, crc32, text = named[handle]
-        if state != "kept" or stored_at < self._oldest(time.time()):
-            raise InputError(f"{handle} {self._fate(state)}. Read or run its source again.")
-        return self._span(handle, crc32, text)
-
-    def spans(self) -> Iterator[Span]:
-        """This project's spans, newest first. No lock is held between them."""
         if not self._exists():
-            return
+            raise self._not_found(handle)
         with self._open() as database:
-            rows = database.execute(
-                f"SELECT stored_at, id, handle, crc32, size_bytes, state FROM spans WHERE {_THIS_PROJECT}",
-                {"project": self._project},
-            ).fetchall()
-            sharing: defaultdict[str, list[int]] = defaultdict(list)
-            for _, span_id, handle, *_ in rows:
-                sharing[handle].append(span_id)
-            oldest = self._oldest(time.time())
-            kept = sorted((row for row in rows if row[0] >= oldest and row[-1] == "kept"), reverse=True)
-            batches = (size // _BATCH_BYTES for size in accumulate(row[4] for row in kept))
-            for _, members in groupby(kept, lambda _: next(batches)):
-                checkpoint()
-                batch = list(members)
-                ids = json.dumps([row[1] for row in batch])
-                texts = dict(
-                    database.execute("SELECT span_id, text FROM json_each(?) JOIN texts ON span_id = value", (ids,))
-                )
-                for _, span_id, handle, crc32, *_ in batch:
-                    if span_id in texts:  # Another process may have removed it since.
-                        same = sharing[handle]
-                        name = handle if len(same) == 1 else f"{handle}.{sorted(same).index(span_id) + 1}"
-                        yield self._span(name, crc32, texts[span_id])
+            with snapshot(database):
+                named = self._named_rows(database, handle.partition(".")[0])
+                if not named:
+                    raise self._not_found(handle)
+                if handle not in named:
+                    choices = " or ".join(named)
+                    raise InputError(f"Texts that differ may share a handle. Ask for {choices}, oldest first.")
+                row = named[handle]
+                if row.state != "kept" or row.stored_at < self._oldest():
+                    raise InputError(f"{handle} {self._fate(row.state)}. Read or run its source again.")
+                span = Span(handle, self._text(database, row).decode(errors="surrogatepass"))
+            with suppress(sqlite3.OperationalError):  # A full or read-only disk must not cost the reader the text.
+                database.execute("UPDATE spans SET stored_at = ? WHERE id = ?", (time.time(), row.id))
+        return span
+
+    def search(self, terms: Sequence[str]) -> list[Span]:
+        """This conversation's texts that hold the most and the rarest terms, in any letter case, best first.
+
+        Of a long text, the lines far from any match come back empty.
+        """
+        from token_budget.store.archive_search import only_lines_in, search  # NumPy is slow to import.
+
+        if not self._exists():
+            return []
+        with self._open() as database, snapshot(database):
+            scopes = database.execute(
+                "SELECT id FROM scopes WHERE project = ? AND conversation IN (SELECT value FROM json_each(?))",
+                (self._project, json.dumps(list(self._searched))),
+            )
+            found = []
+            for span_id, ranges in search(database, [scope_id for (scope_id,) in scopes], terms).items():
+                row = _Row(*database.execute(f"{_SELECT_ROWS} WHERE spans.id = ?", (span_id,)).fetchone())
+                if row.stored_at >= self._oldest():
+                    named = self._named_rows(database, row.handle)
+                    name = next(name for name, other in named.items() if other.crc32 == row.crc32)
+                    text = only_lines_in(self._text(database, row), ranges)
+                    found.append(Span(name, text.decode(errors="surrogatepass")))
+        return found
+
+    def renew(self, citing_text: str) -> None:
+        """Renew the handles that a text cites, and those that their texts cite in turn.
+
+        A named conversation gets its own copy of each, so that a fork of it can still fetch and search them.
+        """
+        pending = set(_CITED_HANDLE.findall(citing_text))
+        if not pending or not self._settings.enabled or not self._exists():
+            return
+        with self._open() as database, transaction(database):
+            now, seen, copies = time.time(), set(pending), []
+            fresh_since = now - (now - self._oldest()) * _RENEWAL_SHARE
+            while pending:
+                for row in self._best_rows(self._rows(database, pending.pop())):
+                    is_ours = not self._conversation or row.conversation == self._conversation
+                    if row.state != "kept" or (is_ours and row.stored_at > fresh_since):
+                        continue
+                    text = read_pack(database, row.pack_id, row.start, row.size_bytes)
+                    if is_ours:
+                        database.execute("UPDATE spans SET stored_at = ? WHERE id = ?", (now, row.id))
+                    else:
+                        copies.append(Incoming(row.handle, row.crc32, now, text))
+                    pending |= (cited := set(_CITED_HANDLE.findall(text.decode(errors="replace"))) - seen)
+                    seen |= cited
+            if copies:
+                self._add(database, copies, now)
+
+    def erase_expired(self) -> None:
+        """Of every project. If another process is using the file, this fails at once."""
+        if self._exists():
+            with open_archive(self.path, timeout_seconds=0) as database:
+                expire_before(database, self._oldest())
 
     def purge(self, *, all_projects: bool = False) -> int:
         """Erase this project's texts, or every project's, from the disk. Returns how many there were."""
         if not self._exists():
             return 0
-        with self._open() as database:
-            with transaction(database):
-                purged = _remove(database, "purged", "1" if all_projects else _THIS_PROJECT, project=self._project)
-            database.execute("VACUUM")  # Deleting leaves the stale copies that SQLite made when it moved a row.
-        return purged
+        chosen, values = "scope_id IN (SELECT id FROM scopes WHERE ? OR project = ?)", (all_projects, self._project)
+        with open_archive(self.path) as database, transaction(database):
+            database.execute(f"DELETE FROM packs WHERE {chosen}", values)
+            return database.execute(
+                f"UPDATE spans SET state = 'purged', pack_id = NULL WHERE state = 'kept' AND {chosen}", values
+            ).rowcount
+
+    @property
+    def _settings(self) -> "ArchiveSettings":
+        return self._workspace.config.archive
+
+    @property
+    def _project(self) -> bytes:
+        return os.fsencode(self._workspace.repository)
 
     @property
     def _max_bytes(self) -> float:
         return self._settings.max_megabytes * _MEGABYTE
 
+    def _oldest(self) -> float:
+        return time.time() - self._settings.max_age_days * DAY_SECONDS
+
     def _exists(self) -> bool:
         with file_errors("read", self.path):
             return self.path.exists()
 
-    def _open(self) -> AbstractContextManager[sqlite3.Connection]:
-        return open_database(self.path, MIGRATIONS)
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        with open_archive(self.path) as database:
+            with suppress(sqlite3.OperationalError):  # Expired text is refused even where it cannot be erased.
+                expire_before(database, self._oldest())
+            yield database
 
-    def _oldest(self, now: float) -> float:
-        return now - self._settings.max_age_days * _DAY_SECONDS
+    def _rows(self, database: sqlite3.Connection, handle: str) -> list[_Row]:
+        rows = database.execute(
+            f"{_SELECT_ROWS} WHERE handle = ? AND project = ? ORDER BY spans.id", (handle, self._project)
+        )
+        return list(map(_Row._make, rows))
 
-    def _span(self, handle: str, crc32: int, text: object) -> Span:
-        if not isinstance(text, bytes) or zlib.crc32(text) != crc32:
-            raise FileError(f"The text of {handle} in {self.path} is damaged. Run `token-budget purge`.")
-        return Span(handle, text.decode(errors="surrogatepass"))
+    def _best_rows(self, rows: list[_Row]) -> list[_Row]:
+        """Several conversations may hold one text. For each text: a kept copy, ours if there is one."""
+        ranked = sorted(rows, key=lambda row: (row.state == "kept", row.conversation in self._searched, row.stored_at))
+        chosen = {row.crc32: row for row in ranked}
+        return [chosen[crc32] for crc32 in dict.fromkeys(row.crc32 for row in rows)]
+
+    def _named_rows(self, database: sqlite3.Connection, handle: str) -> dict[str, _Row]:
+        """A named conversation may fetch its own texts and those of no conversation. Other callers may fetch any."""
+        rows = self._rows(database, handle)
+        rows = self._best_rows([r for r in rows if not self._conversation or r.conversation in {"", *self._searched}])
+        return {f"{handle}.{number}" if len(rows) > 1 else handle: row for number, row in enumerate(rows, 1)}
+
+    def _text(self, database: sqlite3.Connection, row: _Row) -> bytes:
+        text = read_pack(database, row.pack_id, row.start, row.size_bytes)
+        if zlib.crc32(text) != row.crc32:
+            raise FileError(f"The text of {row.handle} in {self.path} is damaged. Run `token-budget purge`.")
+        return text
+
+    def _add(self, database: sqlite3.Connection, texts: list[Incoming], now: float) -> None:
+        add_texts(database, scope_id_of(database, self._project, self._conversation), texts)
+        if not shrink_to(database, self._max_bytes, spared_at=now):
+            raise self._too_large(texts)
+
+    def _not_found(self, handle: str) -> InputError:
+        off = "" if self._settings.enabled else " The archive is off."
+        remedy = "Check the handle, or search with query."
+        return InputError(f"{handle} is not in this {self.owner}'s archive.{off} {remedy}")
+
+    def _too_large(self, texts: list[Incoming]) -> LimitError:
+        return LimitError(
+            f"The removed text ({sum(len(text.text) for text in texts) / _MEGABYTE:,.2f} MB) and its index are more "
+            f"than the archive holds ({self._settings.max_megabytes:g} MB). "
+            f"Raise archive.max_megabytes in {self._workspace.config_path}."
+        )
 
     def _fate(self, state: str) -> str:
         if state == "purged":
@@ -171,64 +241,3 @@ class Archive:
         if state == "evicted":
             return f"has expired: newer text filled the archive's {self._settings.max_megabytes:g} MB"
         return f"has expired: the archive keeps text for {self._settings.max_age_days:g} days"
-
-    def _expire(self, database: sqlite3.Connection, now: float) -> None:
-        oldest = self._oldest(now)
-        _remove(database, "expired", "stored_at < :oldest", oldest=oldest)
-        database.execute(
-            "DELETE FROM spans WHERE state IN ('expired', 'evicted', 'purged') AND stored_at < ?",
-            (oldest - REMEMBERED_DAYS * _DAY_SECONDS,),
-        )
-
-    def _evict(self, database: sqlite3.Connection, now: float) -> None:
-        """Oldest first, down to the size limit, sparing what was stored `now`."""
-        (file_bytes,) = database.execute(
-            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        ).fetchone()
-        if file_bytes <= self._max_bytes:
-            return
-        (kept_bytes,) = database.execute("SELECT total(size_bytes) FROM spans WHERE state = 'kept'").fetchone()
-        evicted = []
-        for span_id, size_bytes in database.execute(
-            "SELECT id, size_bytes FROM spans WHERE state = 'kept' AND stored_at != ? ORDER BY stored_at", (now,)
-        ):
-            if kept_bytes <= self._max_bytes:
-                break
-            kept_bytes -= size_bytes
-            evicted.append(span_id)
-        for span_id in evicted:
-            _remove(database, "evicted", "id = :id", id=span_id)
-
-
-def _keep(database: sqlite3.Connection, project_id: int, texts: Mapping[tuple[str, int], bytes], now: float) -> None:
-    """Write the texts that are not there yet, and renew the date of those that are."""
-    missing = dict(texts)
-    ids, renewed = {}, []
-    for span_id, handle, crc32, state in database.execute(
-        "SELECT id, handle, crc32, state FROM spans"
-        " WHERE project_id = ? AND handle IN (SELECT value FROM json_each(?))",
-        (project_id, json.dumps([handle for handle, _ in texts])),
-    ).fetchall():
-        if (handle, crc32) in missing:
-            renewed.append(span_id)
-            ids[handle, crc32] = span_id
-            if state == "kept":
-                del missing[handle, crc32]
-    database.execute(
-        "UPDATE spans SET stored_at = ?, state = 'kept' WHERE id IN (SELECT value FROM json_each(?))",
-        (now, json.dumps(renewed)),
-    )
-    (last_id,) = database.execute("SELECT coalesce(max(id), 0) FROM spans").fetchone()
-    new_ids = dict(zip((key for key in missing if key not in ids), count(last_id + 1), strict=False))
-    database.executemany(
-        "INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, 'kept')",
-        [(span_id, project_id, *key, len(missing[key]), now) for key, span_id in new_ids.items()],
-    )
-    ids |= new_ids
-    database.executemany("INSERT INTO texts VALUES (?, ?)", [(ids[key], text) for key, text in missing.items()])
-
-
-def _remove(database: sqlite3.Connection, state: str, condition: str, **values: object) -> int:
-    chosen = f"state = 'kept' AND {condition}"
-    database.execute(f"DELETE FROM texts WHERE span_id IN (SELECT id FROM spans WHERE {chosen})", values)
-    return database.execute(f"UPDATE spans SET state = :state WHERE {chosen}", {"state": state, **values}).rowcount

@@ -14,7 +14,6 @@ LOCK_TIMEOUT_SECONDS = 30
 # A rollback journal writes new text once where a write-ahead log writes it twice, and keeps no copy after a commit.
 _SETTINGS = """
 PRAGMA synchronous = FULL;
-PRAGMA page_size = 16384;
 PRAGMA journal_mode = TRUNCATE;
 PRAGMA foreign_keys = ON;
 PRAGMA secure_delete = ON;
@@ -36,15 +35,18 @@ _creating = threading.Lock()
 
 
 @contextmanager
-def open_database(path: Path, migrations: Sequence[str]) -> Iterator[sqlite3.Connection]:
+def open_database(
+    path: Path, migrations: Sequence[str], timeout_seconds: float | None = None
+) -> Iterator[sqlite3.Connection]:
     """A connection for one thread, closed on exit. Each statement commits by itself, except inside `transaction`.
 
     `migrations` are SQL scripts, oldest first, and a file's version is the number that it has had: add new ones at
     the end and never change one. Any SQLite error inside the block becomes a `FileError`.
     """
     _create(path)
+    timeout_seconds = LOCK_TIMEOUT_SECONDS if timeout_seconds is None else timeout_seconds
     try:
-        with closing(sqlite3.connect(path, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None)) as connection:
+        with closing(sqlite3.connect(path, timeout=timeout_seconds, isolation_level=None)) as connection:
             connection.executescript(_SETTINGS)
             _migrate(connection, path, migrations)
             yield connection
@@ -58,6 +60,14 @@ def open_database(path: Path, migrations: Sequence[str]) -> Iterator[sqlite3.Con
 def transaction(connection: sqlite3.Connection) -> Iterator[None]:
     """All or nothing, and committed when the block ends. Other writers wait, so what is read inside stays true."""
     connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        yield
+
+
+@contextmanager
+def snapshot(connection: sqlite3.Connection) -> Iterator[None]:
+    """Several reads that see one state of the file. Other readers carry on."""
+    connection.execute("BEGIN")
     with connection:
         yield
 

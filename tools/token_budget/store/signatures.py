@@ -1,0 +1,61 @@
+"""The archive's search index: a Bloom filter, called a signature, for each window of 64 KiB of text.
+
+Each run of 3, 4 or 6 bytes in a window sets one bit of its signature. So a window can hold a term only if the bits of
+all the term's runs are set. Unlike SQLite's full-text index, this finds any substring in any script, and it keeps no
+words that would outlive an erased text.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+WINDOW_BYTES = 1 << 16
+OVERLAP_BYTES = 256
+"""A window is indexed with this much of the next one, so that a term that lies across their edge is found."""
+SHORTEST_TERM_BYTES = 3
+"""Any window may hold a shorter term."""
+
+_BITS = 16
+SIGNATURE_BYTES = 1 << _BITS - 3
+_RUN_BYTES = (SHORTEST_TERM_BYTES, 4, 6)
+_PROBED_BYTES = OVERLAP_BYTES // 4  # Folding can shrink a character to a third.
+_MULTIPLIER = 0x9E3779B97F4A7C15  # Fibonacci hashing. Stored signatures depend on it, as on the sizes above.
+
+
+def folded(data: bytes) -> bytes:
+    """UTF-8 in one letter case. A character that an edge cuts in two is dropped."""
+    return data.lower() if data.isascii() else data.decode(errors="ignore").casefold().encode()
+
+
+def signatures_of(data: bytes) -> bytes:
+    """Those of each window in turn, and one even for no data."""
+    signatures = []
+    for start in range(0, len(data) or 1, WINDOW_BYTES):
+        bits = np.zeros(1 << _BITS, np.bool_)
+        for places in _bit_places(folded(data[start : start + WINDOW_BYTES + OVERLAP_BYTES])):
+            bits[places] = True
+        signatures.append(np.packbits(bits, bitorder="little").tobytes())
+    return b"".join(signatures)
+
+
+class Probe:
+    """Tests signatures for some terms, which are already folded."""
+
+    def __init__(self, terms: Sequence[bytes]) -> None:
+        self._places = [np.concatenate(_bit_places(term[:_PROBED_BYTES])) for term in terms]
+
+    def may_hold(self, signatures: bytes) -> NDArray[np.bool_]:
+        """A row for each window and a column for each term. False is certain, and True is not."""
+        rows = np.frombuffer(signatures, np.uint8).reshape(-1, SIGNATURE_BYTES)
+        columns = [(rows[:, places >> 3] & (1 << (places & 7)).astype(np.uint8)).all(1) for places in self._places]
+        return np.stack(columns, axis=1)
+
+
+def _bit_places(data: bytes) -> list[NDArray[np.int64]]:
+    # The eight bytes from each position as one number. Shifting the multiplier drops those beyond a run's end.
+    words = np.ndarray(len(data), "<u8", data + bytes(8), strides=(1,)).copy()
+    hashes = (
+        words[: max(len(data) - size + 1, 0)] * np.uint64((_MULTIPLIER << 64 - 8 * size) % 2**64) for size in _RUN_BYTES
+    )
+    return [(hashed >> np.uint64(64 - _BITS)).view(np.int64) for hashed in hashes]
