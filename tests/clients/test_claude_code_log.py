@@ -112,7 +112,7 @@ def test_subagents_are_billed_once_wherever_their_lines_are(path):
     save(path.with_suffix("") / "subagents/model-calls/calls.jsonl.record", side_call)
     copied = line("p", "a4", "progress", data={"type": "agent_progress", "message": by_subagent("x")})
     log = read(path, [*claude_log(), copied, by_subagent("z")])
-    assert {each.id for each in log.replies if each.subagent} == {"msg_x", "msg_y", "msg_z", "c2"}
+    assert {each.id.partition(":")[0] for each in log.replies if each.subagent} == {"msg_x", "msg_y", "msg_z", "c2"}
     assert log.replies[-1].model == "claude-haiku-4-5"
     assert "Found it" not in words(log)
     assert words(read(own_file)) == ["Found it"]

@@ -15,7 +15,7 @@ def words(log):
 
 
 def prompts(log):
-    return [reply.usage["input_tokens"] for reply in log.replies]
+    return [reply.prompt_tokens for reply in log.replies]
 
 
 def test_a_rollout_reads_without_its_repeats(path):

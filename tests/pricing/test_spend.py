@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 
 from token_budget import FileError, InputError, Workspace, check_spend, estimate_cost, record_usage
-from token_budget.clients.log import BilledReply
+from token_budget.clients.bill import BilledReply
 from token_budget.spend.totals import Spend, add_replies
 from token_budget.store.ledger import RecordedRequest, Totals, writing_ledger
 
@@ -235,7 +235,11 @@ def test_an_unpriced_model_in_a_log_is_flagged_and_never_free(tmp_path):
 def test_the_clients_own_cost_stands_in_where_no_price_is_known(house):
     usage, spend = {"input_tokens": 1_000, "output_tokens": 0}, Spend()
     costs = {"house": Decimal(9), "routed": Decimal(2), "free-by-default": Decimal(0)}
-    add_replies(spend, [BilledReply(m, m, usage, None, client_cost_usd=usd) for m, usd in costs.items()], house)
+    add_replies(
+        spend,
+        [BilledReply(m, m, 0, *usage.values(), client_cost_usd=usd and float(usd)) for m, usd in costs.items()],
+        house,
+    )
     assert spend.totals.cost_usd == Decimal("2.002")
     assert "routed" in spend.warnings()[0]
     assert list(spend.unpriced) == ["free-by-default"]

@@ -3,14 +3,14 @@
 import heapq
 from collections import Counter
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from token_budget.api import arguments as takes
 from token_budget.api.tool import Reply, tool
 from token_budget.clients import conventions
 from token_budget.conversation import composition
 from token_budget.conversation.loading import LoadedHistory, load_history
-from token_budget.conversation.measuring import anchored, meter_for
+from token_budget.conversation.measuring import Status, anchored, meter_for, percent_of, status_of, window_for
 from token_budget.core.draft import start_draft
 from token_budget.core.engine import Plan, compact
 from token_budget.core.groups import GroupKind, group_messages
@@ -39,6 +39,11 @@ class PossibleSaving(Reply):
 class Annotation(Reply):
     paged: ClassVar[str] = "groups"
 
+    status: Status | None = None
+    used_percent: float | None = None
+    remaining_tokens: int | None = None
+    """For a client's log, until the client compacts."""
+    context_window: int | None = None
     model: str
     tokens: int
     accuracy: Accuracy
@@ -46,6 +51,7 @@ class Annotation(Reply):
     format: str
     group_count: int
     by_kind: dict[str, int]
+    tool_definitions: list[composition.ToolSource] | None = None
     by_tool: list[composition.Share]
     by_file: list[composition.Share]
     repeated_reads: list[composition.Share]
@@ -69,8 +75,8 @@ def annotate_groups(
     offset: takes.Offset = 0,
     workspace: takes.WorkspaceArgument = None,
 ) -> Annotation:
-    """Show what fills a context: tokens by kind, tool and file, repeated reads, each message group, problems, and
-    what compaction would save."""
+    """Show how full a context is and what fills it: tokens by kind, MCP server, tool and file, repeated reads, each
+    message group, problems, and what compaction would save."""
     workspace = workspace or Workspace()
     source = load_history(
         messages=messages, request=request, transcript=transcript, format=format, model=model, workspace=workspace
@@ -86,7 +92,10 @@ def annotate_groups(
     ]
     uses = composition.tool_uses(read, groups, measured)
     faults = repair(start_draft(read), source.format, chained=source.transcript.preamble.chained).problems
+    tools = source.transcript.preamble.tools
+    by_server = composition.definitions_by_server(tools, uses, meter.counter, measured.tool_definition_tokens)
     return Annotation(
+        **_fullness(source, measured, workspace),
         model=source.model.name,
         tokens=measured.tokens,
         accuracy=measured.accuracy,
@@ -94,6 +103,7 @@ def annotate_groups(
         format=source.format.name,
         group_count=len(groups),
         by_kind=_by_kind(annotated, measured),
+        tool_definitions=by_server or None,
         by_tool=composition.by_tool(uses),
         by_file=composition.by_file(uses),
         repeated_reads=composition.repeated_reads(uses),
@@ -106,6 +116,21 @@ def annotate_groups(
         notes=list(measured.notes) or None,
         groups=annotated[offset:],
     )
+
+
+def _fullness(source: LoadedHistory, measured: Tally, workspace: Workspace) -> dict[str, Any]:
+    """As `count_tokens` gives it: the instructions are taken off both the room and the use."""
+    window = window_for(source.model, source.transcript.preamble, workspace, log=source.log)
+    if window is None:
+        return {}
+    system_tokens = composition.tokens_by_content(source.transcript.messages, measured)["system"]
+    used, available = measured.tokens - system_tokens, window.prompt_tokens - system_tokens
+    return {
+        "status": status_of(used, available),
+        "used_percent": percent_of(used, available),
+        "remaining_tokens": available - used,
+        "context_window": window.tokens,
+    }
 
 
 def _by_kind(groups: Sequence[AnnotatedGroup], measured: Tally) -> dict[str, int]:

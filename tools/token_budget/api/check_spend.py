@@ -99,7 +99,7 @@ def check_spend(
     path, log = read_client_log(transcript, workspace)
     spend = spending.spend_of_log(log.replies, workspace)
     notes = [*log.problems[:_PROBLEMS_SHOWN], *([] if log.replies else ["This log records no usage."])]
-    by_client = [reply.client_cost_usd for reply in log.replies if reply.client_cost_usd is not None]
+    by_client = [Decimal(str(reply.client_cost_usd)) for reply in log.replies if reply.client_cost_usd is not None]
     about_log = {"transcript": str(path), "client_cost_usd": sum(by_client) if by_client else None}
     return _check(spend, caps, model, next_call, config, notes).model_copy(update=about_log)
 

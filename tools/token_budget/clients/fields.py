@@ -1,7 +1,6 @@
 """Reads the fields of formats that no client promises to keep. A value of the wrong type counts as absent."""
 
 from datetime import UTC, datetime
-from decimal import Decimal
 from typing import Any
 
 from token_budget.core.transcript import Json
@@ -9,6 +8,11 @@ from token_budget.core.transcript import Json
 
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else ""
+
+
+def as_name(value: object) -> str:
+    """An id or a name, in a form that can be stored."""
+    return value[:1_000].encode(errors="replace").decode() if isinstance(value, str) else ""
 
 
 def as_object(value: object) -> Json:
@@ -25,25 +29,26 @@ def as_objects(value: object) -> list[Json]:
 
 def as_count(value: object) -> int:
     """A program that rewrote the log may have made 900 into 900.0 or "900"."""
-    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
+    if isinstance(value, str) and value.isdecimal() and len(value) < 16:
         return int(value)
-    return int(value) if isinstance(value, int | float) and 0 < value < 1e19 else 0
+    return int(value) if isinstance(value, int | float) and 0 < value < 1e15 else 0
 
 
-def as_usd(value: object) -> Decimal | None:
-    """To a billionth of a dollar, which removes the noise of the client's floating-point sums."""
-    return Decimal(f"{value:.9f}").normalize() if isinstance(value, int | float) and 0 <= value < 1e9 else None
+def as_usd(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e9 else None
 
 
-def as_time(value: object) -> datetime | None:
-    """From ISO 8601 or milliseconds since 1970."""
+def as_time(value: object) -> float:
+    """Seconds since 1970, from ISO 8601 or from milliseconds. 0 for anything else."""
     try:
-        if isinstance(value, int | float):
-            return datetime.fromtimestamp(value / 1000, UTC)
-        moment = datetime.fromisoformat(as_text(value))
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError, OSError):
-        return None
+        if isinstance(value, str):
+            moment = datetime.fromisoformat(value)
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        else:
+            seconds = as_count(value) / 1000
+    except ValueError:
+        return 0
+    return seconds if 0 < seconds < 1e11 else 0
 
 
 def as_blocks(content: object) -> list[Json]:

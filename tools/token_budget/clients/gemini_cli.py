@@ -1,30 +1,49 @@
 """Gemini CLI: one object with `messages` or, in later versions, JSON lines that add, patch and rewind them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from token_budget.clients.fields import as_count, as_list, as_object, as_objects, as_text, as_time
-from token_budget.clients.log import BilledReply, ClientLog, Reported
+from token_budget.clients.bill import Bill, BilledReply, best_copies
+from token_budget.clients.fields import as_count, as_list, as_name, as_object, as_objects, as_text, as_time
+from token_budget.clients.log import ClientLog, Reported
+from token_budget.clients.side_files import SideFiles
 from token_budget.core.transcript import Json
 
-_USAGE_FIELDS = {
-    "promptTokenCount": "input",
-    "cachedContentTokenCount": "cached",
-    "candidatesTokenCount": "output",
-    "thoughtsTokenCount": "thoughts",
-    "toolUsePromptTokenCount": "tool",
-}
+_MESSAGE_TYPES = ("user", "gemini", "info", "warning", "error")
+
+
+class GeminiBill(Bill):
+    model: str | None = None
+
+    def add(self, record: Json) -> None:
+        self.conversation = self.conversation or as_name(record.get("sessionId"))
+        for message in (record, *as_objects(as_object(record.get("$set", record)).get("messages"))):
+            self.model = as_name(message.get("model")) or self.model
+            tokens = as_object(message.get("tokens"))
+            prompt, tool, cached, output, thoughts = (
+                as_count(tokens.get(name)) for name in ("input", "tool", "cached", "output", "thoughts")
+            )
+            at = as_time(message.get("timestamp"))
+            key = f"{as_name(message.get('id'))}:{at}"
+            prompt = max(prompt + tool, cached)
+            self.put(BilledReply(key, self.model, at, prompt, output + thoughts, cached, subagent=self._subagent))
+
+    @property
+    def _subagent(self) -> str | None:
+        return self.conversation if self.parent else None
 
 
 def is_record(record: Json) -> bool:
     return "sessionId" in record and "projectHash" in record
 
 
-def read_gemini_cli(records: Sequence[Json]) -> ClientLog:
-    chat = _Chat()
+def read_gemini_cli(records: Sequence[Json], files: SideFiles) -> ClientLog:
+    chat, bill = _Chat(), GeminiBill()
     for record in records:
+        bill.add(record)
         chat.replay(record)
     messages = list(chat.messages.values())
+    files.note_unread(sum(message.get("type") not in _MESSAGE_TYPES for message in messages), len(messages), "messages")
     answered = {_call_id(part) for message in messages if message.get("type") == "user" for part in _parts(message)}
     answered.discard("")
     contents: list[Json] = []
@@ -38,14 +57,24 @@ def read_gemini_cli(records: Sequence[Json]) -> ClientLog:
                 reported = None if key in chat.outdated else Reported(tokens, len(contents))
             _append_reply(contents, message, answered)
     request = {"model": model, "contents": contents} if model else {"contents": contents}
-    replies = [reply._replace(model=reply.model or model) for reply in chat.replies.values()]
-    return ClientLog("gemini-cli", "gemini", request, model, replies, reported)
+    replies = best_copies([bill, *_subagent_bills(bill.conversation, files)])
+    return ClientLog("gemini-cli", "gemini", request, model, list(replies.values()), reported)
+
+
+def _subagent_bills(session_id: str, files: SideFiles) -> Iterator[GeminiBill]:
+    """Subagents' logs are in a folder beside the log, named for the session."""
+    if not (files.log and session_id.replace("-", "").isalnum()):
+        return
+    for _, value in files.matching(files.log.with_name(session_id), "*.json*"):
+        bill = GeminiBill(parent=session_id)
+        for record in as_objects(value) or [as_object(value)]:
+            bill.add(record)
+        yield bill
 
 
 @dataclass
 class _Chat:
     messages: dict[str, Json] = field(default_factory=dict)
-    replies: dict[str, BilledReply] = field(default_factory=dict)
     outdated: set[str] = field(default_factory=set)
     """The replies whose prompts held messages that have since been removed."""
 
@@ -67,11 +96,6 @@ class _Chat:
     def _put(self, message: Json) -> None:
         key = as_text(message.get("id")) or f"{as_text(message.get('timestamp'))}:{len(self.messages)}"
         self.messages[key] = message
-        tokens = as_object(message.get("tokens"))
-        usage = {name: as_count(tokens.get(own_name)) for name, own_name in _USAGE_FIELDS.items()}
-        if any(usage.values()):
-            model = as_text(message.get("model")) or None
-            self.replies[key] = BilledReply(key, model, usage, as_time(message.get("timestamp")))
 
     def _patch(self, patch: Json) -> None:
         for change in (patch, *as_objects(patch.get("updates"))):

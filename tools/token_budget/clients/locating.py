@@ -1,6 +1,7 @@
 """Resolves `transcript`: a path below a root, one of this project's client logs, or "current"."""
 
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -8,17 +9,17 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from token_budget.clients.cline import session as cline_session
-from token_budget.clients.codex import log as codex
 from token_budget.clients.folders import (
+    CLINE_SESSION_SUFFIX,
     LogFolder,
     claude_folders,
     claude_home,
     cline_manifest,
     field_in_head,
+    listed,
     other_folders,
+    parent_thread,
 )
-from token_budget.clients.side_files import listed
 from token_budget.core.errors import FileError, InputError
 from token_budget.core.progress import checkpoint
 from token_budget.runtime.workspace import Workspace
@@ -67,10 +68,10 @@ def _current(project: Path) -> Path:
         return log
     logs = list(islice(_newest_first((*claude_folders(project), *other_folders()), project), _LOGS_LISTED + 1))
     thread_id = os.environ.get("CODEX_THREAD_ID")
-    callers = [log for log in logs if (thread_id and log.path.stem.endswith(thread_id)) or _is_calling_clines(log.path)]
+    callers = [log for log in logs if (thread_id and thread_id == _thread_of(log.path)) or _is_calling_clines(log.path)]
     if not logs:
         raise FileError(
-            f"No log of Claude Code, Cline, Codex or Gemini CLI was found for the project {project}. "
+            f"No log of Claude Code, Cline, Codex, Gemini CLI or Qwen Code was found for the project {project}. "
             "Start the server in the project's folder, or pass the log's path as `transcript`."
         )
     logs = callers or logs
@@ -115,10 +116,17 @@ def _is_calling_clines(log: Path) -> bool:
 def _newest_first(folders: Iterable[LogFolder], project: Path) -> Iterator[_Candidate]:
     """The project's conversations. A file is opened only when its turn comes, since a user may have thousands."""
     found = {Path(os.path.realpath(path)): folder for folder in folders for path in listed(folder.path, folder.pattern)}
-    for log in sorted((_Candidate(_modified(path), path) for path in found), reverse=True):
+    newest_of_thread = {_thread_of(path) or path: path for path in sorted(found, key=lambda path: path.name)}
+    for log in sorted((_Candidate(_modified(path), path) for path in newest_of_thread.values()), reverse=True):
         checkpoint()
         if log.modified and found[log.path].holds(log.path, project) and not _is_subagent_log(log.path):
             yield log
+
+
+def _thread_of(log: Path) -> str | None:
+    """After a revert, a Codex thread goes on in a new file, rollout-TIME-THREAD_ROLLOUT.jsonl."""
+    found = re.match(r"rollout-[\d-]{10}T[\d-]{8}-([^_]+)", log.stem)
+    return found[1] if found else None
 
 
 def _modified(path: Path) -> float:
@@ -129,9 +137,9 @@ def _modified(path: Path) -> float:
 
 
 def _is_subagent_log(log: Path) -> bool:
-    if log.name.endswith(cline_session.SUFFIX):
-        return log.name != log.parent.name + cline_session.SUFFIX
-    return log.name.startswith("agent-") or (log.name.startswith("rollout-") and bool(codex.parent_thread(log)))
+    if log.name.endswith(CLINE_SESSION_SUFFIX):
+        return log.name != log.parent.name + CLINE_SESSION_SUFFIX
+    return log.name.startswith("agent-") or (log.name.startswith("rollout-") and bool(parent_thread(log)))
 
 
 def _only(logs: list[_Candidate]) -> Path:

@@ -2,27 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from token_budget.core.transcript import Json
 
-Client = Literal["claude-code", "cline", "codex", "gemini-cli"]
+if TYPE_CHECKING:
+    from token_budget.clients.bill import BilledReply
 
-
-class BilledReply(NamedTuple):
-    id: str
-    """The same in every log that holds a copy of the reply."""
-    model: str | None
-    usage: Json
-    """The provider's own usage object. Where the client keeps figures of its own, they are put in that shape."""
-    timestamp: datetime | None
-    """With a time zone."""
-    subagent: str | None = None
-    """The subagent that made the request. Its prompts do not show how the main conversation grows."""
-    client_cost_usd: Decimal | None = None
-    """What the client says that the reply cost. Only Cline records it."""
+Client = Literal["claude-code", "cline", "codex", "gemini-cli", "opencode", "qwen-code"]
 
 
 class Reported(NamedTuple):
@@ -41,9 +28,15 @@ class ClientLog:
     request: Json
     """The live conversation as a request body."""
     model: str | None
-    replies: Sequence[BilledReply]
+    replies: Sequence["BilledReply"]
     """Every reply that was billed, once, whether or not it is still in the conversation."""
     reported: Reported | None
     problems: Sequence[str] = ()
+    conversation: str = ""
+    """The client's own id, where the log has one."""
+    window_tokens: int | None = None
+    """The context window that the client works with, where its log shows that."""
+    auto_compacted_at_tokens: int | None = None
+    """The size at which the client last compacted unasked, unless a later prompt was larger."""
     records: Sequence[Json] = ()
     """Claude Code's own lines for the live conversation. A resumable copy needs their attachments and folder."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from token_budget.clients import gemini_cli
+from token_budget.clients import gemini_cli, qwen_code
 from token_budget.clients.claude_code import log as claude_code
 from token_budget.clients.cline import session as cline_session
 from token_budget.clients.cline import task as cline_task
@@ -41,9 +41,11 @@ def _read(value: Any, files: SideFiles) -> ClientLog | None:
     records = value if isinstance(value, list) else [value]
     for record in as_objects(records[:_RECORDS_TRIED]):
         if gemini_cli.is_record(record):
-            return gemini_cli.read_gemini_cli(as_objects(records))
+            return gemini_cli.read_gemini_cli(as_objects(records), files)
         if record.keys() & {"role", "messages", "input", "contents", "parts"} and "toolUseId" not in record:
             break  # It is a message or a request, whatever other fields it has been given.
+        if qwen_code.is_record(record):  # Its lines would pass for Claude Code's.
+            return qwen_code.read_qwen_code(as_objects(records), files)
         if claude_code.is_record(record):
             return claude_code.read_claude_code(as_objects(records), files)
         if codex.is_record(record):

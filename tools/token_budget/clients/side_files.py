@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from token_budget.clients.folders import listed
 from token_budget.core.errors import FileError, InputError
 from token_budget.core.markers import counted
 from token_budget.core.progress import checkpoint
 from token_budget.runtime.files import read_bytes
 from token_budget.runtime.json_files import Document, parse_document
 
-_HEAD_BYTES = 1 << 17
 _LINES_NAMED = 5
 
 
@@ -23,7 +23,7 @@ class SideFiles:
     log: Path | None
     problems: list[str] = field(default_factory=list)
 
-    def read(self, path: Path) -> Any:
+    def read(self, path: Path, end_byte: int | None = None) -> Any:
         """The file's JSON, or None. A link is not followed: only the log's own path was checked against the roots."""
         if not os.path.lexists(path):
             return None
@@ -31,7 +31,7 @@ class SideFiles:
         try:
             if self.log and not _is_free_of_links(path, self.log):
                 raise FileError("It is a link.")
-            document = parse_document(read_bytes(path), "It")
+            document = parse_document(read_bytes(path)[:end_byte], "It")
         except (FileError, InputError) as error:
             self.problems.append(f"{path.name} was left out. {error}")
             return None
@@ -49,23 +49,13 @@ class SideFiles:
             numbers = ", ".join(map(str, torn[:_LINES_NAMED])) + (", …" if len(torn) > _LINES_NAMED else "")
             self.problems.append(f"Skipped {counted(len(torn), 'torn line')} of {name} (not JSON): line {numbers}.")
 
-
-def listed(folder: Path, pattern: str) -> list[Path]:
-    try:
-        return sorted(folder.glob(pattern))
-    except OSError:
-        return []
-
-
-def head_of(path: Path) -> str:
-    """The start of a file, which is enough to tell whose it is. Empty if it cannot be read."""
-    try:
-        if not path.is_file():
-            return ""
-        with path.open("rb") as file:
-            return file.read(_HEAD_BYTES).decode(errors="replace")
-    except OSError:
-        return ""
+    def note_unread(self, unread: int, total: int, what: str) -> None:
+        if unread * 2 > total:
+            self.problems.insert(
+                0,
+                f"{unread:,} of the log's {total:,} {what} are of an unknown kind and went unread, so the figures "
+                "are too low. It may be from another client, or a newer version.",
+            )
 
 
 def _is_free_of_links(path: Path, log: Path) -> bool:

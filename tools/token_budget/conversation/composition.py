@@ -8,13 +8,16 @@ from typing import NamedTuple
 from token_budget.clients.conventions import file_read, files_changed
 from token_budget.core.calls import brief_call, one_line
 from token_budget.core.groups import Group
-from token_budget.core.tally import Tally
+from token_budget.core.json_text import to_json
+from token_budget.core.preamble import ToolDefinition
+from token_budget.core.tally import Tally, TextCounter
 from token_budget.core.transcript import Message, Part
 from token_budget.runtime.replies import Reply
 
 _PART_LABELS = {"call": "tool_calls", "result": "tool_results", "reasoning": "reasoning", "media": "media"}
 _PREVIEW_CHARS = 70
 _TOP_SHARES = 8
+_TOP_SERVERS = 15
 
 
 class ToolUse(NamedTuple):
@@ -26,6 +29,15 @@ class ToolUse(NamedTuple):
 class Share(Reply):
     name: str
     calls: int
+    tokens: int
+
+
+class ToolSource(Reply):
+    name: str
+    """An MCP server, or `built in`."""
+    tools: int
+    unused_tools: int
+    """Never called in this history."""
     tokens: int
 
 
@@ -70,6 +82,29 @@ def repeated_reads(uses: Sequence[ToolUse]) -> list[Share]:
     last = dict(reads)
     earlier = (share.model_copy(update={"tokens": share.tokens - last[share.name]}) for share in _shares(reads))
     return sorted((share for share in earlier if share.calls > 1), key=lambda share: -share.tokens)[:_TOP_SHARES]
+
+
+def definitions_by_server(
+    tools: Sequence[ToolDefinition], uses: Sequence[ToolUse], counter: TextCounter, total_tokens: int
+) -> list[ToolSource]:
+    """`total_tokens` is split by the size of each definition. Deferred tools cost nothing until they are loaded."""
+    loaded = [tool for tool in tools if not tool.deferred]
+    sizes = counter.count([f"{tool.name} {tool.description} {to_json(dict(tool.schema))}" for tool in loaded])
+    called, tokens_per_size = {use.call.name for use in uses}, total_tokens / max(sum(sizes), 1)
+    servers: dict[str, list[tuple[str, int]]] = defaultdict(list)
+    for tool, size in zip(loaded, sizes, strict=True):
+        server, separator, _ = tool.name.removeprefix("mcp__").partition("__")  # Cline leaves out the `mcp__`.
+        servers[server if separator else "built in"].append((tool.name, size))
+    sources = (
+        ToolSource(
+            name=server,
+            tools=len(own),
+            unused_tools=sum(name not in called for name, _ in own),
+            tokens=round(tokens_per_size * sum(size for _, size in own)),
+        )
+        for server, own in servers.items()
+    )
+    return sorted(sources, key=lambda source: -source.tokens)[:_TOP_SERVERS]
 
 
 def preview(group: Group, messages: Sequence[Message]) -> str:

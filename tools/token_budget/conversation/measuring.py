@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from token_budget.clients.log import ClientLog
 from token_budget.conversation.loading import LoadedHistory
 from token_budget.core.preamble import Preamble
 from token_budget.core.tally import Meter, Tally
@@ -30,8 +31,8 @@ def measure(history: LoadedHistory, workspace: Workspace, tokenizer: Tokenizer |
 
 def anchored(history: LoadedHistory, tally: Tally) -> Tally:
     """Start from the last prompt size that the log reports, and add our count of the messages since then."""
-    log, model = history.log, history.model.name
-    if not (log and log.reported and bare_model_name(log.model or model) == bare_model_name(model)):
+    log = history.log
+    if not (log and log.reported and _is_logged_model(log, history.model)):
         return tally
     since = sum(tally.message_tokens[log.reported.messages :])
     tokens = log.reported.prompt_tokens + since
@@ -49,6 +50,10 @@ def anchored(history: LoadedHistory, tally: Tally) -> Tally:
         notes=(*tally.notes, f"{note} `unexplained` {meaning}."),
         unexplained_tokens=tokens - tally.tokens,
     )
+
+
+def _is_logged_model(log: ClientLog, model: Model) -> bool:
+    return bare_model_name(log.model or model.name) == bare_model_name(model.name)
 
 
 @dataclass(frozen=True)
@@ -70,15 +75,30 @@ def window_for(
     tokens: int | None = None,
     reserved_output_tokens: int | None = None,
     safety_margin_tokens: int | None = None,
+    log: ClientLog | None = None,
 ) -> Window | None:
-    """None where the window is neither given nor known."""
+    """None where the window is neither given nor known.
+
+    For a client's log, the room ends where the client compacts. What it keeps free counts as reserved output.
+    """
     config = workspace.config
+    if log and not tokens and _is_logged_model(log, model):
+        from token_budget.clients.windows import client_window
+
+        if own := client_window(log, model, workspace.project):
+            reserved = own.tokens - own.compacts_at_tokens if reserved_output_tokens is None else reserved_output_tokens
+            return Window(own.tokens, reserved, safety_margin_tokens or 0)
     if not (tokens := tokens or model.context_window):
         return None
     if reserved_output_tokens is None:
         reserved_output_tokens = preamble.max_output_tokens or config.reserved_output_tokens
     margin = config.safety_margin_tokens if safety_margin_tokens is None else safety_margin_tokens
     return Window(tokens, reserved_output_tokens, margin)
+
+
+def percent_of(used_tokens: int, available_tokens: int) -> float | None:
+    """Rounded down, so that it agrees with the status."""
+    return used_tokens * 1000 // available_tokens / 10 if available_tokens > 0 else None
 
 
 def status_of(used_tokens: int, available_tokens: int) -> Status:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from token_budget.clients.log import BilledReply
+from token_budget.clients.bill import BilledReply
 from token_budget.core.errors import InputError, UnknownModelError
 from token_budget.core.progress import checkpoint
 from token_budget.pricing.cost import Pricer, price
@@ -156,18 +156,21 @@ def add_replies(spend: Spend, replies: Sequence[BilledReply], config: Config) ->
     for number, reply in enumerate(replies):
         if number % 1_000 == 0:
             checkpoint(f"Pricing reply {number + 1:,} of {len(replies):,}")
+        at = datetime.fromtimestamp(reply.at, UTC) if reply.at else None
         model, usage, cost_usd = (reply.model or "unknown")[:300], Usage(), None
         try:
-            usage = read_usage(reply.usage)
+            writes = {None: reply.cache_write_tokens - reply.hour_write_tokens, "1h": reply.hour_write_tokens}
+            counts = reply.prompt_tokens, reply.output_tokens, reply.cache_read_tokens, writes
+            usage = read_usage(reply.usage) if reply.usage else Usage(*counts)
             is_empty = not (usage.input_tokens or usage.output_tokens or usage.side_requests)
-            cost_usd = Decimal(0) if is_empty else pricer.price(model, usage, reply.timestamp).total_usd
+            cost_usd = Decimal(0) if is_empty else pricer.price(model, usage, at).total_usd
         except InputError as error:
-            if cost_usd := reply.client_cost_usd or None:
+            if cost_usd := Decimal(str(reply.client_cost_usd or 0)) or None:
                 spend.priced_by_client.add(model)
             elif model not in spend.unpriced:
                 spend.unpriced[model] = str(error) if reply.model else "The log does not name the model."
         spend.by_model[model] = spend.by_model.get(model, Totals()).plus(totals_of(usage, cost_usd))
-        if cost_usd and reply.timestamp and reply.timestamp >= midnight:
+        if cost_usd and at and at >= midnight:
             spend.daily_usd += cost_usd
         if usage.input_tokens:
             (delegated if reply.subagent else own).append(Iteration(model, usage.input_tokens, cost_usd))

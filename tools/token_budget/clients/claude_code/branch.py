@@ -1,7 +1,7 @@
 """Finds the live conversation in a Claude Code log, whose lines form a tree through `parentUuid`."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from token_budget.clients.fields import as_list, as_object, as_objects, as_text
 from token_budget.core.transcript import Json
@@ -35,6 +35,7 @@ def live_records(records: Sequence[Json], problems: list[str]) -> list[Json]:
         boundary = uuid if is_boundary(record) else boundary
         previous = uuid
     if boundary:
+        _reattach_kept_results(boundary, nodes, parents, written_before)
         leaf = _splice_preserved(as_object(nodes[boundary].get("compactMetadata")), parents, leaf)
 
     chain: dict[str, None] = {}
@@ -49,7 +50,20 @@ def live_records(records: Sequence[Json], problems: list[str]) -> list[Json]:
         leaf = parents[leaf]
     if gaps:
         problems.append(f"Lines whose parent is missing from the log were joined to the line before them: {gaps:,}.")
+    if leaf and is_boundary(nodes[leaf]):  # The old lines of a reply that was logged again must not come back.
+        replaced = set(takewhile(leaf.__ne__, nodes)) - chain.keys()
+        nodes = {uuid: record for uuid, record in nodes.items() if uuid not in replaced}
     return _with_forks(list(reversed(chain)), nodes, parents)
+
+
+def _reattach_kept_results(
+    boundary: str, nodes: dict[str, Json], parents: dict[str, str], written_before: dict[str, str]
+) -> None:
+    """A mod's compaction logs the lines that it keeps again, but their results still point to the old calls."""
+    old = set(takewhile(boundary.__ne__, nodes))
+    for uuid, record in nodes.items():
+        if uuid not in old and parents[uuid] in old and _ids(record, "tool_use_id"):
+            parents[uuid] = written_before[uuid]
 
 
 def _splice_preserved(metadata: Json, parents: dict[str, str], leaf: str) -> str:

@@ -1,16 +1,19 @@
 """Claude Code: one JSON line for each block of a reply, each result and each of the client's own events."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from token_budget.clients.bill import best_copies
+from token_budget.clients.claude_code.billing import ClaudeBill
 from token_budget.clients.claude_code.branch import is_boundary, live_records, reply_id
-from token_budget.clients.fields import as_blocks, as_count, as_list, as_object, as_objects, as_text, as_time
-from token_budget.clients.log import BilledReply, ClientLog, Reported
+from token_budget.clients.claude_code.side_calls import side_calls
+from token_budget.clients.fields import as_blocks, as_count, as_list, as_object, as_objects, as_text
+from token_budget.clients.log import ClientLog, Reported
 from token_budget.clients.side_files import SideFiles
 from token_budget.core.transcript import Json
 
 _PROMPT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_STANDARD_WINDOW_TOKENS, _LONG_WINDOW_TOKENS = 200_000, 1_000_000
 _NO_MODEL = "<synthetic>"
 _CLEARED = "[Old tool result content cleared]"
 
@@ -25,29 +28,36 @@ def is_record(record: Json) -> bool:
 
 
 def read_claude_code(records: Sequence[Json], files: SideFiles) -> ClientLog:
-    records = _with_distinct_reply_ids(records)
-    own = [record for record in records if not _subagent(record)]
-    is_subagents_log = not any(record.get("type") in ("user", "assistant") for record in own)
-    own = list(records) if is_subagents_log else own
+    is_subagents_log = all(_is_subagents(record) for record in records if record.get("type") in ("user", "assistant"))
+    bill = ClaudeBill()
+    records = [_with_reply_id(record, bill.add(record)) for record in records]
+    own = records if is_subagents_log else [record for record in records if not _is_subagents(record)]
     live = live_records(own, files.problems)
     conversation = _Conversation(_replaced_results(own, live))
     for record in live:
         conversation.add(record)
-
-    replies = _billed(records, is_subagents_log)
-    if files.log:
-        for path, lines in files.matching(files.log.with_suffix("") / "subagents", "**/*.jsonl*"):
-            for key, reply in _billed(_with_distinct_reply_ids(as_objects(lines) or [as_object(lines)])).items():
-                if key not in replies or replies[key].subagent:
-                    replies[key] = reply._replace(subagent=reply.subagent or path.stem)
+    files.note_unread(
+        sum(_has_no_content(record) for record in live), sum("message" in record for record in live), "messages"
+    )
 
     shape = next((as_object(r.get("shape")) for r in reversed(own) if r.get("type") == "api-request-shape"), {})
     model = next(filter(None, map(_model, (*reversed(live), *reversed(own)))), None)
     messages, starts = conversation.finish()
     request = {"model": model, "system": shape.get("system"), "tools": shape.get("tools")}
     request = {key: value for key, value in request.items() if value} | {"messages": messages}
-    reported = _reported(own, live, starts, replies)
-    return ClientLog("claude-code", "anthropic", request, model, list(replies.values()), reported, records=live)
+    subagents = _subagent_bills(files)
+    return ClientLog(
+        "claude-code",
+        "anthropic",
+        request,
+        model,
+        [*best_copies([bill, *subagents]).values(), *side_calls(bill, subagents)],
+        _reported(own, live, starts),
+        conversation=bill.session_id,
+        window_tokens=_LONG_WINDOW_TOKENS if _has_long_window(own, model) else None,
+        auto_compacted_at_tokens=_auto_compacted_at(own),
+        records=live,
+    )
 
 
 def attached_blocks(record: Json) -> list[Json]:
@@ -112,19 +122,24 @@ class _Conversation:
         return True
 
 
-def _with_distinct_reply_ids(records: Sequence[Json]) -> Sequence[Json]:
-    """Some gateways give every reply one id. A real reply has at most two prompt sizes: an estimate and the last."""
+def _with_reply_id(record: Json, key: str) -> Json:
+    """Billing tells apart the replies to which a gateway gave one id."""
+    if not key or key == reply_id(record) or record.get("type") != "assistant":
+        return record
+    return {**record, "message": {**as_object(record.get("message")), "id": key}}
 
-    def prompt_tokens(record: Json) -> int:
-        return _prompt_tokens(as_object(as_object(record.get("message")).get("usage")))
 
-    sizes = Counter(key for key, tokens in {(reply_id(record), prompt_tokens(record)) for record in records} if tokens)
-    return [
-        {**record, "message": {**as_object(record.get("message")), "id": f"{key}:{prompt_tokens(record)}"}}
-        if sizes[key := reply_id(record)] > 2
-        else record
-        for record in records
-    ]
+def _subagent_bills(files: SideFiles) -> list[ClaudeBill]:
+    bills = []
+    for path, lines in files.matching(files.log.with_suffix("") / "subagents", "**/*.jsonl*") if files.log else ():
+        bills.append(bill := ClaudeBill(subagent=path.stem))
+        for record in as_objects(lines) or [as_object(lines)]:
+            bill.add(record)
+    return bills
+
+
+def _has_no_content(record: Json) -> bool:
+    return "message" in record and not isinstance(as_object(record["message"]).get("content"), str | list)
 
 
 def _says_something(reply: Json) -> bool:
@@ -146,10 +161,8 @@ def _replaced_results(records: Iterable[Json], live: Iterable[Json]) -> dict[str
     }
 
 
-def _subagent(record: Json) -> str | None:
-    if record.get("isSidechain"):
-        return as_text(record.get("agentId")) or "subagent"
-    return as_text(record.get("parent_tool_use_id")) or None
+def _is_subagents(record: Json) -> bool:
+    return bool(record.get("isSidechain") or record.get("parent_tool_use_id"))
 
 
 def _model(record: Json) -> str | None:
@@ -157,54 +170,43 @@ def _model(record: Json) -> str | None:
     return None if model in ("", _NO_MODEL) else model
 
 
-def _prompt_tokens(usage: Json) -> int:
-    return sum(as_count(usage.get(name)) for name in _PROMPT_FIELDS)
+def _prompt_tokens(record: Json) -> int:
+    usage = as_object(as_object(record.get("message")).get("usage"))
+    # With server tools, the totals add up several passes over the prompt.
+    passes = [each for each in as_objects(usage.get("iterations")) if each.get("type") == "message"]
+    return sum(as_count((passes[0] if passes else usage).get(name)) for name in _PROMPT_FIELDS)
 
 
-def _billed(records: Iterable[Json], is_subagents_log: bool = False) -> dict[str, BilledReply]:
-    """Each line of a reply repeats its usage, with the output counted so far."""
-    replies: dict[str, BilledReply] = {}
-    for reply in _usage_lines(records):
-        output_tokens = as_count(reply.usage.get("output_tokens"))
-        earlier = replies.get(reply.id)
-        if (output_tokens or _prompt_tokens(reply.usage)) and (
-            not earlier or output_tokens >= as_count(earlier.usage.get("output_tokens"))
-        ):
-            replies[reply.id] = reply._replace(subagent=None) if is_subagents_log else reply
-    return replies
+def _reported(records: Sequence[Json], live: Sequence[Json], starts: dict[str, int]) -> Reported | None:
+    """The prompt size of the newest live reply, unless the client has cut the history since.
 
-
-def _usage_lines(records: Iterable[Json]) -> Iterator[BilledReply]:
-    side_call_model = None
-    for record in records:
-        kind, subagent = record.get("type"), _subagent(record)
-        if kind == "progress":  # Some versions copy a subagent's lines into its parent's log.
-            progress = as_object(record.get("data"))
-            record, subagent = as_object(progress.get("message")), as_text(progress.get("agentId")) or "subagent"
-            kind = record.get("type")
-        if kind == "assistant":
-            usage = as_object(as_object(record.get("message")).get("usage"))
-            yield BilledReply(reply_id(record), _model(record), usage, as_time(record.get("timestamp")), subagent)
-        elif (call := as_object(record.get("attachment"))).get("type") == "model_call":  # Such as for a compaction.
-            side_call_model = as_text(as_object(call.get("sent")).get("model")) or side_call_model
-            usage = as_object(as_object(call.get("came")).get("usage"))
-            yield BilledReply(reply_id(record), side_call_model, usage, as_time(record.get("timestamp")), subagent)
-
-
-def _reported(
-    records: Sequence[Json], live: Sequence[Json], starts: dict[str, int], replies: dict[str, BilledReply]
-) -> Reported | None:
-    """The prompt size of the newest live reply, unless the client has cut the history since."""
+    A reply that a compaction kept is logged again with no usage, so its old size is not taken.
+    """
     is_live = set(map(id, live))
     for record in reversed(records):
         if id(record) not in is_live:
             continue
         if is_boundary(record) or "microcompactMetadata" in record:
             break
-        if (key := reply_id(record)) in starts and key in replies:
-            usage = replies[key].usage
-            # With server tools, the totals add up several passes over the prompt.
-            passes = [each for each in as_objects(usage.get("iterations")) if each.get("type") == "message"]
-            if tokens := _prompt_tokens(passes[0] if passes else usage):
-                return Reported(tokens, starts[key])
+        if (key := reply_id(record)) in starts and (tokens := _prompt_tokens(record)):
+            return Reported(tokens, starts[key])
+    return None
+
+
+def _has_long_window(records: Sequence[Json], model: str | None) -> bool:
+    """Whether the model in use was asked for as `NAME[1m]`, or has taken a prompt that only that window holds."""
+    replies = [record for record in records if _model(record) == model]
+    is_asked_for = bool(replies) and as_text(replies[-1].get("requestedModel")).lower().endswith("[1m]")
+    return is_asked_for or any(_prompt_tokens(record) > _STANDARD_WINDOW_TOKENS for record in replies)
+
+
+def _auto_compacted_at(records: Sequence[Json]) -> int | None:
+    largest_since, models = 0, set()
+    for record in reversed(records):
+        metadata = as_object(record.get("compactMetadata"))
+        if metadata.get("trigger") == "auto":
+            tokens = as_count(metadata.get("preTokens"))
+            return tokens if tokens > largest_since and len(models - {None}) <= 1 else None
+        largest_since = max(largest_since, _prompt_tokens(record))
+        models.add(_model(record))
     return None

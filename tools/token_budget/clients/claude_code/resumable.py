@@ -40,9 +40,8 @@ def write_resumable(log_path: Path, log: ClientLog, messages: Sequence[Json], wo
         line = {**body, **shared, "parentUuid": parent, "uuid": str(uuid.uuid4()), "timestamp": written}
         lines.append(line)
         parent = line["uuid"]
-    lines.append(
-        {"type": "custom-title", "customTitle": f"Compacted from {log_path.stem[:8]}", "sessionId": session_id}
-    )
+    title = {"type": "custom-title", "customTitle": f"Compacted from {log_path.stem[:8]}", "sessionId": session_id}
+    lines.append({**title, "compactedFrom": log_path.stem})  # The spend and the cap carry on from there.
     path = make_private_folder(folder) / f"{session_id}.jsonl"
     create_file(path, b"".join(encode_json(line) + b"\n" for line in lines))
     return path

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from token_budget.clients.fields import as_blocks, as_object, as_sent, as_text
+from token_budget.clients.fields import as_blocks, as_name, as_object, as_sent, as_text
 from token_budget.core.transcript import Json
 
 _API_FIELDS = {
@@ -17,16 +17,7 @@ _API_FIELDS = {
 
 def model_of(message: Json) -> str | None:
     info = as_object(message.get("modelInfo"))
-    return as_text(info.get("id") or info.get("modelId")) or None
-
-
-def anthropic_usage(uncached: int, cache_read: int, cache_write: int, output: int) -> Json:
-    return {
-        "input_tokens": uncached,
-        "cache_read_input_tokens": cache_read,
-        "cache_creation_input_tokens": cache_write,
-        "output_tokens": output,
-    }
+    return as_name(info.get("id") or info.get("modelId")) or None
 
 
 def api_messages(messages: list[Json], max_result_chars: int | None = None) -> tuple[list[Json], list[int]]:

@@ -3,19 +3,18 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from token_budget.clients.cline.messages import anthropic_usage, api_messages, model_of
-from token_budget.clients.fields import as_count, as_object, as_objects, as_text, as_time, as_usd
-from token_budget.clients.log import BilledReply, ClientLog, Reported
+from token_budget.clients.bill import Bill, BilledReply, best_copies
+from token_budget.clients.cline.messages import api_messages, model_of
+from token_budget.clients.fields import as_count, as_name, as_object, as_objects, as_text, as_time, as_usd
+from token_budget.clients.folders import CLINE_SESSION_SUFFIX as SUFFIX
+from token_budget.clients.log import ClientLog, Reported
 from token_budget.clients.side_files import SideFiles
 from token_budget.core.transcript import Json
 
-SUFFIX = ".messages.json"
-
-_MAX_RESULT_CHARS = 8_000
+MAX_RESULT_CHARS = 8_000
 _INPUT_TAG = re.compile(r"</?user_(?:input|command)\b[^<>]*>")
 _COMMAND = re.compile(r'\s*<user_command slash="([^"<>]+)"')
 _MODE_NOTICE = re.compile(r"<mode_notice>[^<]*</mode_notice>")
@@ -43,13 +42,14 @@ def read_session(body: Json, files: SideFiles) -> ClientLog:
         else:
             files.problems.append(f"{name}.compaction.json is of another history, so Cline ignores it too.")
 
-    replies = {reply.id: reply for reply in _billed(body, None)}
+    bills = [session_bill(body, None)]
     if files.log and files.log.parent.name == name:
-        for path, other in files.matching(files.log.parent, f"*{SUFFIX}"):
-            for reply in _billed(as_object(other), path.name.removesuffix(SUFFIX)):
-                replies.setdefault(reply.id, reply)
+        others = files.matching(files.log.parent, f"*{SUFFIX}")
+        bills += (session_bill(as_object(other), path.name.removesuffix(SUFFIX)) for path, other in others)
+    replies = best_copies(bills)
+    files.note_unread(sum(m.get("role") not in ("user", "assistant") for m in live), len(live), "messages")
 
-    messages, starts = api_messages(list(map(_as_typed, live)), _MAX_RESULT_CHARS)
+    messages, starts = api_messages(list(map(_as_typed, live)), MAX_RESULT_CHARS)
     measured = (Reported(_prompt_tokens(live[at]), starts[at]) for at in reversed(range(first_measured, len(live))))
     reported = next((each for each in measured if each.prompt_tokens), None)
     model = next(filter(None, map(model_of, reversed(stored))), None)
@@ -68,16 +68,15 @@ def _prompt_tokens(message: Json) -> int:
     return tokens if tokens >= cached else tokens + cached
 
 
-def _billed(body: Json, subagent: str | None) -> Iterator[BilledReply]:
-    model = None
+def session_bill(body: Json, subagent: str | None) -> Bill:
+    bill, model = Bill(), None
     for number, message in enumerate(as_objects(body.get("messages"))):
-        model, metrics = model_of(message) or model, as_object(message.get("metrics"))
-        prompt, output = _prompt_tokens(message), as_count(metrics.get("outputTokens"))
-        if prompt or output:
-            read, written = _cached_tokens(message)
-            usage = anthropic_usage(prompt - read - written, read, written, output)
-            key = as_text(message.get("id")) or f"{as_text(body.get('sessionId'))}:{subagent or ''}:{number}"
-            yield BilledReply(key, model, usage, as_time(message.get("ts")), subagent, as_usd(metrics.get("cost")))
+        model, metrics, at = model_of(message) or model, as_object(message.get("metrics")), as_time(message.get("ts"))
+        key = as_name(message.get("id")) or f"{as_name(body.get('sessionId'))}:{subagent or ''}:{number}"
+        tokens = _prompt_tokens(message), as_count(metrics.get("outputTokens")), *_cached_tokens(message)
+        cost_usd = as_usd(metrics.get("cost"))
+        bill.put(BilledReply(f"{key}:{at}", model, at, *tokens, subagent=subagent, client_cost_usd=cost_usd))
+    return bill
 
 
 def _as_typed(message: Json) -> Json:

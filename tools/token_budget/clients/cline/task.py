@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
-from token_budget.clients.cline.messages import anthropic_usage, api_messages, model_of
+from token_budget.clients.bill import Bill, BilledReply
+from token_budget.clients.cline.messages import api_messages, model_of
 from token_budget.clients.conventions import CLINE_RESULT, quoted_persons_words
-from token_budget.clients.fields import as_count, as_list, as_object, as_objects, as_text, as_time, as_usd
-from token_budget.clients.log import BilledReply, ClientLog, Reported
+from token_budget.clients.fields import as_count, as_list, as_name, as_object, as_objects, as_text, as_time, as_usd
+from token_budget.clients.folders import CLINE_TASK_NAME as FILE_NAME
+from token_budget.clients.log import ClientLog, Reported
 from token_budget.clients.side_files import SideFiles
 from token_budget.core.transcript import Json
-
-FILE_NAME = "api_conversation_history.json"
 
 _BILLED_EVENTS = ("api_req_started", "deleted_api_reqs", "subagent_usage")
 _USAGE_FIELDS = ("tokensIn", "cacheReads", "cacheWrites", "tokensOut")
@@ -51,15 +51,14 @@ def read_task(stored: list[Json], files: SideFiles) -> ClientLog:
         if len(messages) > 1 and as_text(messages[1]["content"][0].get("text")).startswith(_TRUNCATION_NOTICE):
             files.problems.append("Cline no longer sends some early messages, but only ui_messages.json says which.")
 
-    changes = as_objects(as_object(files.beside("task_metadata.json")).get("model_usage"))
-    billed = list(_billed(events, changes))
+    billed = list(_billed(events, files))
     reported = None
     for event, reply in billed:
         if event["say"] == "api_req_started":
             # An event holds the index of the last stored message, and the request's own was stored after it.
             index = event.get("conversationHistoryIndex")
             count = index + 2 - (resumes_at - _ALWAYS_SENT) if isinstance(index, int) else 0
-            tokens = sum(reply.usage.values()) - reply.usage["output_tokens"]
+            tokens = reply.prompt_tokens
             holds = tokens and 0 < count <= len(live) and _resumes_at(event) == resumes_at
             reported = Reported(tokens, starts[count]) if holds else None
     replies = [reply for _, reply in billed]
@@ -67,6 +66,11 @@ def read_task(stored: list[Json], files: SideFiles) -> ClientLog:
     model = next(filter(None, models), None)
     request = {"model": model, "messages": messages} if model else {"messages": messages}
     return ClientLog("cline", "anthropic", request, model, replies, reported)
+
+
+def task_bill(files: SideFiles) -> Bill:
+    events = as_objects(files.beside("ui_messages.json"))
+    return Bill(replies={reply.id: reply for _, reply in _billed(events, files)})
 
 
 def _resumes_at(event: Json) -> int:
@@ -91,24 +95,27 @@ def _with_edits(stored: list[Json], overlay: list[object]) -> list[Json]:
     return edited
 
 
-def _billed(events: list[Json], model_changes: list[Json]) -> Iterator[tuple[Json, BilledReply]]:
+def _billed(events: list[Json], files: SideFiles) -> Iterator[tuple[Json, BilledReply]]:
+    model_changes = as_objects(as_object(files.beside("task_metadata.json")).get("model_usage"))
     pending = sorted(model_changes, key=lambda change: as_count(change.get("ts")), reverse=True)
-    model = as_text(pending[-1].get("model_id")) if pending else ""
+    model = as_name(pending[-1].get("model_id")) if pending else ""
     for number, event in enumerate(events):
         if event.get("say") not in _BILLED_EVENTS:
             continue
         time = as_count(event.get("ts"))
         while pending and as_count(pending[-1].get("ts")) <= time:
-            model = as_text(pending.pop().get("model_id"))
+            model = as_name(pending.pop().get("model_id"))
         try:
             figures = as_object(json.loads(as_text(event.get("text"))))
         except ValueError:
             continue
-        counts = [as_count(figures.get(name)) for name in _USAGE_FIELDS]
-        if any(counts):
-            subagent = None if event["say"] == "api_req_started" else event["say"]
-            key, used, cost = f"cline:{time}:{number}", model_of(event) or model or None, as_usd(figures.get("cost"))
-            yield event, BilledReply(key, used, anthropic_usage(*counts), as_time(time or None), subagent, cost)
+        fresh, read, written, output = (as_count(figures.get(name)) for name in _USAGE_FIELDS)
+        if (prompt := fresh + read + written) or output:
+            key, used = f"cline:{time}:{number}", model_of(event) or model or None
+            reply = BilledReply(key, used, as_time(time), prompt, output, read, written)
+            reply.subagent = None if event["say"] == "api_req_started" else event["say"]
+            reply.client_cost_usd = as_usd(figures.get("cost"))
+            yield event, reply
 
 
 def _read_xml_calls(messages: list[Json]) -> None:
