@@ -24,7 +24,7 @@ class GeminiBill(Bill):
                 as_count(tokens.get(name)) for name in ("input", "tool", "cached", "output", "thoughts")
             )
             at = as_time(message.get("timestamp"))
-            key = f"{as_name(message.get('id'))}:{at}"
+            key = f"gemini:{as_name(message.get('id'))}:{at}"
             prompt = max(prompt + tool, cached)
             self.put(BilledReply(key, self.model, at, prompt, output + thoughts, cached, subagent=self._subagent))
 

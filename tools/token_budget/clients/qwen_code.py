@@ -52,7 +52,7 @@ class QwenBill(Bill):
         if not total or total >= prompt + output + thoughts:  # Behind an OpenAI-style API, they are in the output.
             output += thoughts
         at, fork = as_time(record.get("timestamp")), as_object(record.get("forkedFrom"))
-        key = f"{as_name(fork.get('messageUuid') or record.get('uuid'))}:{at}"
+        key = f"qwen:{as_name(fork.get('messageUuid') or record.get('uuid'))}:{at}"
         reply = BilledReply(key, as_name(about.get("model")) or None, at, max(prompt, cached), output, cached)
         reply.subagent, reply.is_copy = as_name(about.get("subagent_name")) or None, bool(fork)
         self.continues = as_name(fork.get("sessionId")) or self.continues
@@ -69,7 +69,7 @@ def read_qwen_code(records: Sequence[Json], files: SideFiles) -> ClientLog:
     for record in records:
         bill.add(record)
     files.note_unread(sum(record.get("type") not in _LINE_TYPES for record in records), len(records), "lines")
-    contents: list[Json] = field(default_factory=list)
+    contents: list[Json] = []
     reported = model = window_tokens = None
     for record in _live_records(records):
         if isinstance(history := as_object(record.get("systemPayload")).get("compressedHistory"), list):
@@ -91,7 +91,7 @@ def read_qwen_code(records: Sequence[Json], files: SideFiles) -> ClientLog:
 
 def _live_records(records: Sequence[Json]) -> list[Json]:
     """Walks back from the last line, past any rewound branch. The lines of one message share a uuid."""
-    first_line: dict[str, int] = field(default_factory=dict)
+    first_line: dict[str, int] = {}
     for number, record in enumerate(records):
         first_line.setdefault(as_text(record.get("uuid")), number)
     live, number = set(), len(records) - 1
