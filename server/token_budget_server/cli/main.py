@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import importlib
 import io
 import os
 import sys
@@ -20,6 +21,12 @@ _TOOL_SUMMARIES = {
     "record_usage": ("record", "Add a reply's usage to the ledger"),
     "check_spend": ("spend", "Total a run or a client's log, and check the caps"),
 }
+_OTHER_COMMANDS = {
+    "report": ("cli.report", "Total the spend in the clients' logs and the ledger"),
+    "cap": ("cli.cap", "Show or set the caps that the plugins enforce"),
+    "purge": ("cli.purge", "Erase the text that is stored for this project"),
+}
+"""Each module has an `add_options` that sets the handler."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -68,9 +75,11 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
 
             add_options(command, name)
 
-    purge = commands.add_parser("purge", help="Erase this project's archive of removed text")
-    purge.add_argument("--all", action="store_true", help="Erase every project's")
-    purge.set_defaults(handler=_purge)
+    for name, (module, summary) in _OTHER_COMMANDS.items():
+        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+        if name == chosen:
+            importlib.import_module(f"token_budget_server.{module}").add_options(command)
+
     download = commands.add_parser("download", help="Fetch a tiktoken vocabulary that is not built in")
     download.add_argument("encoding", help="Such as p50k_base")
     download.set_defaults(handler=_download)
@@ -90,15 +99,6 @@ def _serve(options: argparse.Namespace) -> int:
     from token_budget_server.mcp.roots import served_workspace
 
     serve(served_workspace(options.root))
-    return 0
-
-
-def _purge(options: argparse.Namespace) -> int:
-    from token_budget.core.markers import counted
-    from token_budget.runtime.workspace import Workspace
-    from token_budget.store.archive import Archive
-
-    print(f"Erased {counted(Archive(Workspace()).purge(all_projects=options.all), 'span')}.")
     return 0
 
 
