@@ -48,7 +48,8 @@ def requests_in(path, workspace):
             for raw, tokens in zip(messages, tally.part_tokens, strict=True)
             if raw.get("type") == "reasoning" and not raw.get("encrypted_content")
         )
-        reasoning = log.replies[-1].usage.get("output_tokens_details", {}).get("reasoning_tokens", 0)
+        usage = (record.get("payload", {}).get("info") or {}).get("last_token_usage", {})
+        reasoning = usage.get("reasoning_output_tokens", 0)
         yield Request(log.client, messages, seen.prompt_tokens, tally.tokens, guessed, reasoning)
 
 

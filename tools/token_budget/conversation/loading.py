@@ -12,13 +12,7 @@ from token_budget.core.errors import InputError, LimitError
 from token_budget.core.format import Format
 from token_budget.core.transcript import Json, Transcript
 from token_budget.formats.fields import text_at
-from token_budget.formats.recognition import (
-    format_named,
-    listed_messages,
-    read_transcript,
-    recognise,
-    with_thinking_rules,
-)
+from token_budget.formats.recognition import format_named, listed_messages, read_history, recognise
 from token_budget.formats.sdk_objects import as_json
 from token_budget.models.profile import Model, resolve_model
 from token_budget.runtime.files import read_bytes, read_stream
@@ -97,8 +91,8 @@ def _read(
     name = (model or text_at(fields, "model")).strip() or workspace.config.model
     profile = resolve_model(name, workspace.config)
     chosen = format_named(format) if format else recognise(messages, fields, profile)
-    transcript = read_transcript(chosen, messages, fields)
-    return LoadedHistory(transcript, with_thinking_rules(chosen, transcript, profile), profile, body)
+    chosen, transcript = read_history(chosen, messages, fields, profile)
+    return LoadedHistory(transcript, chosen, profile, body)
 
 
 def read_client_log(transcript: Path, workspace: Workspace) -> tuple[Path, ClientLog]:
@@ -106,8 +100,8 @@ def read_client_log(transcript: Path, workspace: Workspace) -> tuple[Path, Clien
     if log := read_log(path, document):
         return path or transcript, log
     raise InputError(
-        f"{path or 'Standard input'} is not a log of Claude Code, Cline, Codex or Gemini CLI, so it records no usage. "
-        "Price a plain history with estimate_cost."
+        f"{path or 'Standard input'} is not a log of Claude Code, Cline, Codex, Gemini CLI or Qwen Code, so it "
+        "records no usage. Price a plain history with estimate_cost."
     )
 
 

@@ -57,17 +57,22 @@ def in_accepted_order(draft: Draft, format: Format, original: Sequence[Message])
     # Harnesses keep instructions at the head of the list and move them out when they send it.
     head = len(list(takewhile(lambda message: message.role == "system", original)))
     ordered = list(_with_speakers_between(draft, format, head))
-    left_open = format.ends_with_user and original[-1].role != "assistant"
-    if not ordered or (left_open and ordered[-1].message.role == "assistant"):
+    needs_reply = format.ends_with_user and _last_speaker(original) != "assistant"
+    if not ordered or (needs_reply and ordered[-1].message.role == "assistant"):
         ordered.append(new_entry(format, "user", _FILLER, original[0]))
     return ordered
+
+
+def _last_speaker(messages: Sequence[Message]) -> str:
+    return next((message.role for message in reversed(messages) if message.role != "unsent"), "")
 
 
 def _with_speakers_between(draft: Draft, format: Format, head: int) -> Iterator[Entry]:
     before = None
     for entry in draft:
         if not (0 <= entry.origin < head or entry.message.role == "unsent"):
-            while speaker := format.speaker_between(before, entry.message):
+            opens_as_given = before is None and format.any_first_speaker and entry.origin == head
+            while not opens_as_given and (speaker := format.speaker_between(before, entry.message)):
                 yield (filler := new_entry(format, speaker, _FILLER, entry.message))
                 before = filler.message
             before = entry.message

@@ -10,7 +10,8 @@ from token_budget.core.transcript import Json, Location, Message, Part
 Speaker = Literal["user", "assistant"]
 Patches = Iterable[tuple[Location, Any]]
 
-_REMOVED = object()
+REMOVED = object()
+"""As the value of a patch, it deletes what is at that location."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,14 @@ class Format:
     """Every top-level field of its requests, billed or not."""
     read_request: Callable[[Json], Preamble] = lambda body: Preamble()
     """Its own request fields. It also sees other formats' requests, and `tools` is read for it if it gives none."""
+    as_shown: Callable[[Sequence[Message]], Sequence[Message]] = lambda messages: messages
+    """The messages that were read, less what later ones hide from the model. Applying it twice changes nothing."""
     tidy: Callable[[Json], Json | None] = lambda raw: raw
     """The message without empty pieces that the provider refuses: itself if it has none, None if nothing is left."""
     speaker_between: Callable[[Message | None, Message], Speaker | None] = lambda before, after: None
     """Who must speak between two messages for the provider to accept their order."""
+    same_turn: Callable[[Message, Message], bool] = lambda before, after: False
+    """Whether the provider reads two neighbouring messages as one."""
     join_results: Callable[[Sequence[Json]], Json] | None = None
     """Given where the results of parallel calls must share one message."""
     rename_call: Callable[[Part, str], Patches] | None = None
@@ -47,12 +52,16 @@ class Format:
     """Results must directly follow their calls."""
     split_replies: bool = False
     """One reply of the model is several list items, which stay or go together."""
+    any_first_speaker: bool = False
+    """The input may open with any message. A cut still opens as `speaker_between` says, which every host accepts."""
     ends_with_user: bool = False
     """A cut must not leave the model's message last, unless the input ended with one."""
     empty_prefill: bool = False
     """A final assistant message may be empty."""
     holds_claude_thinking: bool = False
     """If the model is Claude, its reasoning parts get the next two rules as that model has them."""
+    is_claudes: Callable[[Part], bool] | None = None
+    """For a format that holds many makers' reasoning: the rules then apply once one part passes this test."""
     reasoning_opens_turn: bool = False
     """A tool loop in progress must keep its opening reasoning, while that of finished turns may go."""
     binds_reasoning: bool = False
@@ -69,14 +78,20 @@ class Format:
             if text is not None
             for patch in self.rewrite(message, message.parts[number], text)
         ]
-        return self.patched(message, [*patches, *((part.at, _REMOVED) for part in removed)])
+        return self.patched(
+            message, [*patches, *((at, REMOVED) for part in removed for at in (part.at, *_own_copies(part)))]
+        )
 
     def patched(self, message: Message, patches: Patches) -> Message | None:
-        raw = self.tidy(_with_patches(message.raw, patches))
+        raw = self.tidy(with_patches(message.raw, patches))
         return None if raw is None else self.read(raw)
 
 
-def _with_patches(raw: Json, patches: Patches) -> Json:
+def _own_copies(part: Part) -> tuple[Location, ...]:
+    return part.copies if part.kind == "reasoning" else ()
+
+
+def with_patches(raw: Json, patches: Patches) -> Json:
     """Copies only the containers on the way to each change, and each of them once."""
     root = dict(raw)
     copies: dict[Location, Any] = {(): root}
@@ -85,7 +100,7 @@ def _with_patches(raw: Json, patches: Patches) -> Json:
             if location[:depth] not in copies:
                 parent, step = copies[location[: depth - 1]], location[depth - 1]
                 copies[location[:depth]] = parent[step] = parent[step].copy()
-        if value is _REMOVED:
+        if value is REMOVED:
             del copies[location[:-1]][location[-1]]
         else:
             copies[location[:-1]][location[-1]] = value

@@ -1,6 +1,7 @@
 """An image, document or recording in a message."""
 
 import base64
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import unquote_to_bytes
@@ -18,6 +19,8 @@ class Media:
     name: str = ""
     text: str | None = field(default=None, repr=False)
     """The content of a plain-text document. It is counted as text of the part that holds it."""
+    clip: tuple[float, float] = (0, math.inf)
+    """The stretch that the model gets: seconds of a recording, or pages of a document."""
 
     def content(self, max_chars: int | None = None) -> bytes:
         """The file, or as much as the start of `data` holds. Empty if there is none or its encoding is broken."""

@@ -14,13 +14,15 @@ class ToolDefinition:
     raw_schema: bool = False
     """Passed in one of Gemini's `*JsonSchema` fields, which older models do not bill."""
     deferred: bool = False
-    """Left out of the prompt until the model searches for it."""
+    """Left out of the prompt until a part of the history loads it."""
     built_in: str = ""
     """The type of a tool that the provider defines, such as `web_search_20250305`."""
     grammar: str = ""
     """What the input of a free-form tool must match."""
     examples: tuple[Mapping[str, Any], ...] = ()
     result_schema: Mapping[str, Any] = field(default_factory=dict)
+    runs_async: bool = False
+    """The conversation may go on before a call of it has a result."""
 
 
 @dataclass(frozen=True)

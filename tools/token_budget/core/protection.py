@@ -37,7 +37,7 @@ def protected_origins(
         first = next((number for number, position in enumerate(users) if person_wrote(messages[position])), 0)
         claims["task"] = users[: first + 1]
     if "instructions" in protect:
-        claims["instructions"] = (position for position, message in enumerate(messages) if message.role == "system")
+        claims["instructions"] = (position for position, m in enumerate(messages) if m.role == "system" and m.parts)
     reasons = {draft[position].origin: reason for reason, positions in claims.items() for position in positions}
     reasons.pop(ADDED, None)
     return reasons | dict.fromkeys(pinned, PINNED)

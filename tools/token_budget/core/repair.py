@@ -1,8 +1,9 @@
 """Finds and mends what a provider would refuse. A history with nothing to mend is valid."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import count, groupby
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import count, groupby, pairwise, takewhile
 
 from token_budget.core.draft import Draft, Entry, in_accepted_order, revise
 from token_budget.core.format import Format
@@ -43,7 +44,7 @@ def repair(draft: Draft, format: Format, *, chained: bool) -> Repair:
         _remove_orphans(work)
     _place_results(work, left_open=bool(original) and _leaves_calls_open(original[-1]))
     _rename_repeated_calls(work)
-    ordered = in_accepted_order(work.draft, format, original)
+    ordered = in_accepted_order(work.draft, replace(format, any_first_speaker=True) if chained else format, original)
     if len(ordered) > len(work.draft):
         work.problems.append("The provider refuses this order of speakers")
         work.remedies.append("short messages were put in between")
@@ -67,7 +68,7 @@ def _leaves_calls_open(last: Message) -> bool:
 
 def _without_empty_content(work: Repair) -> Iterator[Entry]:
     for position, entry in enumerate(work.draft):
-        raw = work.format.tidy(entry.message.raw)
+        raw = entry.message.raw if entry.message.role == "unsent" else work.format.tidy(entry.message.raw)
         is_prefill = raw is None and entry is work.draft[-1] and entry.message.role == "assistant"
         if raw is entry.message.raw or (is_prefill and work.format.empty_prefill):
             yield entry
@@ -78,8 +79,13 @@ def _without_empty_content(work: Repair) -> Iterator[Entry]:
 
 
 def _remove_orphans(work: Repair) -> None:
+    if not work.grouping.orphans:
+        return
+    # A call that the provider's own summary hides is still in the request, and may get its result later.
+    hidden = (work.format.read(message.raw) for message, _ in work.draft if message.role == "unsent")
+    hidden_calls = {part.call_id for message in hidden for part in message.parts if part.kind == "call"}
     changes: dict[int, dict[int, None]] = {}
-    for spot in work.grouping.orphans:
+    for spot in (spot for spot in work.grouping.orphans if work.part(spot).call_id not in hidden_calls):
         work.report(spot.position, f"has a result that answers no call ({_label(work.part(spot))})", "it was removed")
         work.removed_texts.append(work.part(spot).text)
         changes.setdefault(spot.position, {})[spot.part] = None
@@ -92,25 +98,58 @@ def _place_results(work: Repair, left_open: bool) -> None:
     messages = [entry.message for entry in work.draft]
     moved: dict[int, dict[int, None]] = {}
     inserted: dict[int, list[Entry]] = {}
+    answered_in_turn = cache(partial(_answered_in_turn, messages, work))
     for group in work.grouping.groups:
-        end, due = group.positions[-1] + 1, group.exchanges
+        end, due = group.positions[-1] + 1, _first_results(group, messages)
         if due and left_open and awaits_results(group, messages):
             # Only the calls since the last result are about to be run.
             end = max((result.position + 1 for _, result in due if result), default=0)
-            due = tuple(exchange for exchange in due if exchange.call.position < end)
+            due = [exchange for exchange in due if exchange.call.position < end]
         if not work.format.adjacent_results:
             if stubs := [_stub(work, call) for call, result in due if result is None]:
                 inserted[end] = stubs
             continue
         for position, turn in groupby(sorted(due), lambda exchange: exchange.call.position) if due else ():
             exchanges = list(turn)
-            if not _follow_directly(position, exchanges, work.format):
+            if not (_follow_directly(position, exchanges, work.format) or position in answered_in_turn()):
                 inserted[position + 1] = _gathered_results(work, exchanges)
                 for _, result in exchanges:
                     if result:
                         moved.setdefault(result.position, {})[result.part] = None
     if inserted:
         work.replace(revise(work.draft, work.format, moved, inserted))
+
+
+def _first_results(group: Group, messages: Sequence[Message]) -> Sequence[Exchange]:
+    """The calls that need a result at once, each with the first that it got."""
+    due = [each for each in group.exchanges if not messages[each.call.position].parts[each.call.part].stays_open]
+    if not group.updates:
+        return due
+    first = dict(reversed(group.updates))
+    return [Exchange(call, first.get(call, result)) for call, result in due]
+
+
+def _answered_in_turn(messages: Sequence[Message], work: Repair) -> set[int]:
+    """The messages of each turn whose calls all have their results at the start of the next turn.
+
+    A turn can be several messages, and results for earlier calls may stand among the new ones.
+    """
+    turns: list[list[int]] = []
+    for position, message in enumerate(messages):
+        if not (position and work.format.same_turn(messages[position - 1], message)):
+            turns.append([])
+        turns[-1].append(position)
+    results: dict[int, list[Spot | None]] = {}
+    for group in work.grouping.groups:
+        for call, result in _first_results(group, messages):
+            results.setdefault(call.position, []).append(result)
+    answered: set[int] = set()
+    for turn, following in pairwise(turns):
+        spots = (Spot(position, number) for position in following for number in range(len(messages[position].parts)))
+        opening = set(takewhile(lambda spot: work.part(spot).kind == "result", spots))
+        if all(opening.issuperset(results.get(position, ())) for position in turn):
+            answered.update(turn)
+    return answered
 
 
 def _follow_directly(position: int, exchanges: Sequence[Exchange], format: Format) -> bool:
@@ -149,13 +188,16 @@ def _rename_repeated_calls(work: Repair) -> None:
     exchanges = [exchange for group in work.grouping.groups for exchange in group.exchanges]
     taken = {work.part(call).call_id for call, _ in exchanges}
     seen, suffixes = set(), count(2)
+    earlier: dict[Spot, list[Spot | None]] = {}
+    for call, result in (update for group in work.grouping.groups for update in group.updates):
+        earlier.setdefault(call, []).append(result)
     renamed: dict[int, list[tuple[Part, str]]] = {}
     for call, result in exchanges:
         call_id = work.part(call).call_id
         if call_id in seen:
             fresh = next(name for suffix in suffixes if (name := f"{call_id}_{suffix}") not in taken)
             work.report(call.position, f"repeats a call id ({_label(work.part(call))})", f"it is now {fresh[:80]}")
-            for spot in filter(None, (call, result)):
+            for spot in filter(None, (call, result, *earlier.get(call, ()))):
                 renamed.setdefault(spot.position, []).append((work.part(spot), fresh))
         seen.add(call_id)
     if renamed:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from token_budget.core.media import Media
-from token_budget.core.preamble import Preamble
+from token_budget.core.preamble import Preamble, ToolDefinition
 
 Json = dict[str, Any]
 Location = tuple[str | int, ...]
 
 Role = Literal["system", "user", "assistant", "tool", "unsent"]
-"""`unsent` is a stored message that never reaches the model. It has no parts and is in no group."""
+"""`unsent` never reaches the model, as when the provider's own summary replaces it. It has no parts and no group."""
 
 PartKind = Literal["text", "call", "result", "reasoning", "media", "opaque", "state"]
 """`opaque` is counted but never edited, such as a provider-side search. `state` must also never be dropped."""
@@ -44,9 +44,15 @@ class Part(NamedTuple):
     follows: str = ""
     """The `call_id` of an earlier part that this one cannot be sent without, such as a provider-side call."""
     copies: tuple[Location, ...] = ()
-    """Where else the raw message holds a call's arguments."""
+    """Where else the raw message holds a call's arguments, or this reasoning."""
     stored: bool = False
     """The provider knows this call by an id of its own, and refuses it without the reasoning that led to it."""
+    stays_open: bool = False
+    """On a call, its result may come at any later time. On a result, more are to come for the same call."""
+    repeatable: bool = False
+    """The provider accepts this result even if its call has one already."""
+    loads: tuple[ToolDefinition, ...] = ()
+    """The tools that this part shows to the model. One with only a name refers to a tool of the request."""
 
 
 class Message(NamedTuple):

@@ -26,7 +26,7 @@ class RequestMeter:
     def __init__(self, preamble: Preamble, framing: Framing, counter: TextCounter) -> None:
         self._preamble, self._framing, self.counter = preamble, framing, counter
         self._preamble_cost = preamble_cost(self._preamble, framing, counter)
-        self._pricer = MessagePricer(framing, counter, self._preamble.media_detail)
+        self._pricer = MessagePricer(framing, counter, preamble)
         self._costs: dict[int, MessageCost] = {}
         self._priced: list[Message] = []  # Kept alive, so that no other message gets one of their ids.
         self._has_reasoning = self._has_doubts = False

@@ -40,6 +40,8 @@ def _read_block(block: Json, at: Location) -> Part | None:
         case "text_reasoning":
             text, ciphertext = optional_text(block, "text"), optional_text(block, "protected_data")
             return Part("reasoning", text, at, block, sealed=True, encrypted_chars=len(ciphertext))
+        case None:
+            blocks.refuse_foreign(block, at)
     return None
 
 

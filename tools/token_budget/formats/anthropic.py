@@ -7,12 +7,15 @@ from token_budget.core.preamble import Preamble
 from token_budget.core.transcript import Json, Location, Message, Part, Role
 from token_budget.formats import blocks
 from token_budget.formats.blocks import expect, optional_text
-from token_budget.formats.fields import object_at, objects_at, text_at, value_at
+from token_budget.formats.fields import objects_at, text_at, value_at
 from token_budget.formats.preambles import read_limit, read_output_schema, read_texts
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
 _OWN_BLOCKS = frozenset(
-    ("tool_use", "tool_result", "server_tool_use", "thinking", "redacted_thinking", "image", "document", "compaction")
+    (
+        *("tool_use", "tool_result", "server_tool_use", "mcp_tool_use", "tool_addition", "tool_removal", "compaction"),
+        *("thinking", "redacted_thinking", "image", "document", "search_result", "container_upload"),
+    )
 )
 _REQUEST_FIELDS = """
     anthropic_beta anthropic_version betas billing_policy cache_control compaction container context_management
@@ -24,7 +27,7 @@ _REQUEST_FIELDS = """
 
 def _claims_plain(messages: Sequence[Json], body: Json, is_native: bool) -> bool:
     tools = objects_at(body, "tools")
-    if "system" in body or "anthropic_version" in body or any("input_schema" in tool for tool in tools):
+    if body.keys() & {"system", "anthropic_version", "thread"} or any("input_schema" in tool for tool in tools):
         return True
     fits = (
         raw.get("role") in (("user", "assistant") if number else ("user",)) and raw.get("content") and "name" not in raw
@@ -35,14 +38,18 @@ def _claims_plain(messages: Sequence[Json], body: Json, is_native: bool) -> bool
 
 def _read_request(body: Json) -> Preamble:
     thinking = text_at(body.get("thinking"), "type")
-    output = object_at(body.get("output_config"), "format") or object_at(body, "output_format")
+    edits = objects_at(body.get("context_management"), "edits")
+    keeps_all = any("all" in (edit.get("keep"), text_at(edit.get("keep"), "type")) for edit in edits)
     return Preamble(
-        system=read_texts(value_at(body, "system", "system_prompt")),  # The second is how Cline saves it.
+        system=read_texts(body, "system", "system_prompt"),  # The second is how Cline saves it.
         max_output_tokens=read_limit(body, "max_tokens"),
+        chained=bool(value_at(body.get("thread"), "previous_message_id")),
         stored_prompt=bool(body.get("mcp_servers")),
         parallel_calls=not value_at(body.get("tool_choice"), "disable_parallel_tool_use"),
-        output_schema=read_output_schema(output),
+        output_schema=read_output_schema(body.get("output_config"), "format")
+        or read_output_schema(body, "output_format"),
         thinking="budget" if thinking == "enabled" else "adaptive" if thinking == "adaptive" else "off",
+        keeps_reasoning=keeps_all or None,
     )
 
 
@@ -50,9 +57,12 @@ def _read(raw: Json) -> Message:
     role = blocks.read_role(raw.get("role"), _ROLES)
     if _is_only_settings(raw):
         return Message("unsent", (), raw)
+    if len(raw) > 2:
+        blocks.refuse_foreign_fields(raw, "tool_calls")
     message = Message(role, blocks.required_content(raw, _read_block), raw)
     blocks.check_speakers(message)
-    return message
+    is_summarised = role == "assistant" and len(message.parts) > 1 and message.has("state")
+    return message._replace(parts=_from_last_summary(message.parts)) if is_summarised else message
 
 
 def _is_only_settings(raw: Json) -> bool:
@@ -68,17 +78,49 @@ def _read_block(block: Json, at: Location) -> Part | None:
             return blocks.with_caller(blocks.read_call(arguments, at, block, call_id, name))
         case "tool_result":
             call_id = expect(block.get("tool_use_id"), str, "tool_result.tool_use_id")
-            return blocks.read_result(block.get("content"), at, block, call_id, failed=bool(block.get("is_error")))
+            status = block.get("status")
+            failed = status == "failed" or bool(block.get("is_error"))
+            result = blocks.read_result(block.get("content"), at, block, call_id, failed=failed)
+            return result._replace(stays_open=True) if status == "running" else result
+    blocks.refuse_foreign(block, at)
+    return read_claude_block(block, at)
+
+
+def read_claude_block(block: Json, at: Location) -> Part | None:
+    """The blocks that gateways and frameworks pass on as Claude wrote them."""
+    match block.get("type"):
+        case "thinking" | "redacted_thinking":
+            text, ciphertext = optional_text(block, "thinking"), text_at(block, "signature", "data")
+            return Part("reasoning", text, at, block, sealed=True, encrypted_chars=len(ciphertext))
         case "compaction" | "tool_addition" | "tool_removal":
-            return blocks.read_opaque(block, at)._replace(kind="state")
-    return read_thinking(block, at)
+            # A summary is billed as its text. What is encrypted beside it is only metadata.
+            return blocks.read_opaque(block, at)._replace(kind="state", encrypted_chars=0)
+        case "fallback":  # It marks where another model took over, and is not shown.
+            return Part("opaque", "", at, block, sealed=True)
+    return None
 
 
-def read_thinking(block: Json, at: Location) -> Part | None:
-    if block.get("type") not in ("thinking", "redacted_thinking"):
-        return None
-    ciphertext = optional_text(block, "signature") or optional_text(block, "data")
-    return Part("reasoning", optional_text(block, "thinking"), at, block, sealed=True, encrypted_chars=len(ciphertext))
+def as_shown(messages: Sequence[Message]) -> Sequence[Message]:
+    """Claude sees nothing ahead of its last summary, and no instruction that a later user message has cleared."""
+    summaries = [position for position, m in enumerate(messages) for part in m.parts if part.kind == "state"]
+    end = next((position for position in reversed(summaries) if any(map(_is_summary, messages[position].parts))), 0)
+    shown = list(blocks.hide_before(messages, end))
+    last_user = next((position for position in reversed(range(len(shown))) if shown[position].role == "user"), 0)
+    for position in range(last_user):
+        role, parts, raw, _ = shown[position]
+        if role == "system" and raw.get("clear_at") == "next_user_message" and shown[position].has("text"):
+            shown[position] = Message(role, tuple(part for part in parts if part.kind != "text"), raw)
+    return shown
+
+
+def _is_summary(part: Part) -> bool:
+    """A block without content is a compaction that failed."""
+    return part.kind == "state" and part.block["type"] == "compaction" and bool(part.block.get("content"))
+
+
+def _from_last_summary(parts: tuple[Part, ...]) -> tuple[Part, ...]:
+    start = max((number for number, part in enumerate(parts) if _is_summary(part)), default=0)
+    return (*(part for part in parts[:start] if part.kind == "call"), *parts[start:])
 
 
 def _rewrite(message: Message, part: Part, text: str) -> Patches:
@@ -86,14 +128,13 @@ def _rewrite(message: Message, part: Part, text: str) -> Patches:
         return [((*part.at, "input"), blocks.written_arguments(part, text))]
     if part.kind == "result":
         return [((*part.at, "content"), text)]
-    patch = blocks.text_patch(part, text)
-    if part.kind == "media" and "cache_control" in part.block:
-        return [patch, ((*part.at, "cache_control"), part.block["cache_control"])]
-    return [patch]
+    return [blocks.text_patch(part, text)]
 
 
 def _write_result(message: Message, call: Part, text: str) -> Json:
     result = {"type": "tool_result", "tool_use_id": call.call_id, "content": text, "is_error": True}
+    if toolset := call.block.get("toolset_name"):
+        result["toolset_name"] = toolset
     return {"role": "user", "content": [result]}
 
 
@@ -107,8 +148,6 @@ def _rename_call(part: Part, call_id: str) -> Patches:
 
 def _tidy(raw: Json) -> Json | None:
     """An empty text is refused, and so is white space where a message has no other text."""
-    if _is_only_settings(raw):
-        return raw
     content = raw.get("content", "")
     if isinstance(content, str):
         return raw if content and not content.isspace() else None
@@ -126,7 +165,7 @@ def _speaker_between(before: Message | None, after: Message) -> Speaker | None:
     if before is None:  # The API's own summary takes the place of what came before it.
         return None if after.role == "user" or after.has("state") else "user"
     if before.role == "system":
-        return None if after.role == "assistant" else "assistant"
+        return "assistant" if after.role == "user" else None
     if before.role != "assistant":
         return None
     if after.role == "system":  # It follows a user message, or a server tool's result.
@@ -137,9 +176,13 @@ def _speaker_between(before: Message | None, after: Message) -> Speaker | None:
     return "user" if after.has("reasoning") and not before.has("reasoning") else None
 
 
+def _same_turn(before: Message, after: Message) -> bool:
+    return before.role == after.role and not _speaker_between(before, after)
+
+
 ANTHROPIC = Format(
     "anthropic",
-    lambda raw: "output_config" in raw or blocks.has_block(raw, _OWN_BLOCKS),
+    lambda raw: "output_config" in raw or "clear_at" in raw or blocks.has_block(raw, _OWN_BLOCKS),
     _read,
     _rewrite,
     blocks.plain_message,
@@ -147,10 +190,13 @@ ANTHROPIC = Format(
     claims_plain=_claims_plain,
     request_fields=_REQUEST_FIELDS.split(),
     read_request=_read_request,
+    as_shown=as_shown,
     tidy=_tidy,
     speaker_between=_speaker_between,
+    same_turn=_same_turn,
     join_results=_join_results,
     rename_call=_rename_call,
+    any_first_speaker=True,
     ends_with_user=True,
     empty_prefill=True,
     holds_claude_thinking=True,

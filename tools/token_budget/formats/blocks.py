@@ -2,7 +2,7 @@
 
 import re
 import reprlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from token_budget.core.errors import InputError
@@ -10,16 +10,25 @@ from token_budget.core.json_text import parse_json, to_json
 from token_budget.core.transcript import Json, Location, Message, Part, Role
 from token_budget.formats.fields import text_at
 from token_budget.formats.media import read_media
+from token_budget.formats.tools import loaded_tools
 
 Expected = TypeVar("Expected", str, list[Any], dict[str, Any])
 BlockReader = Callable[[Json, Location], Part | None]
 
 _TYPE_NAMES = {str: "a string", list: "a list", dict: "an object"}
 _TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text")
-_CIPHERTEXT_KEYS = ("encrypted_content", "encrypted_index", "encrypted_stdout", "signature", "protected_data")
-_UNREAD_KEYS = ("type", "id", "call_id", "tool_use_id", "status", "cache_control", "data", "base64")
+_CIPHERTEXT_KEYS = (
+    *("encrypted_content", "encrypted_index", "encrypted_stdout"),
+    *("signature", "protected_data", "fingerprint"),
+)
+_UNREAD_KEYS = ("type", "id", "call_id", "tool_use_id", "status", "data", "base64")
+_MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint", "cachePoint")
 _ID_KEYS = ("call_id", "tool_use_id", "tool_call_id", "id")
 _ANSWER_TYPES = ("_result", "_output")
+_TOOL_TYPE = re.compile(
+    r"(?:tool|function)[-_]?(?:call|use|request|invocation|result|return|response)(?:_output)?", re.I
+)
+_FOREIGN_FIELDS = frozenset(("toolCalls", "toolInvocations", "experimental_attachments", "parts", "blocks", "items"))
 _ENCODED_DATA = re.compile(r"data:[^,]{0,100};base64,|[A-Za-z0-9+/_-]{256}")
 
 
@@ -66,7 +75,22 @@ def read_content(content: Any, at: Location, read_block: BlockReader = lambda bl
     return parts
 
 
-def required_content(raw: Json, read_block: BlockReader = lambda block, at: None) -> tuple[Part, ...]:
+def refuse_foreign(block: Json, at: Location) -> None:
+    """For a block that its format does not know. A new type is kept whole, but a call or result must be paired."""
+    if not isinstance(kind := block.get("type"), str):
+        raise InputError(f"a block has no `type`, only {', '.join(map(str, block))[:80] or 'nothing'}")
+    if _TOOL_TYPE.fullmatch(kind):
+        raise InputError(f"it has a tool call or result of type {kind!r}, which this format does not have")
+
+
+def refuse_foreign_fields(raw: Json, *others: str) -> None:
+    """Unknown fields are kept and not counted, so those in which other libraries hold content cannot be let through."""
+    for key in raw:
+        if (key in _FOREIGN_FIELDS or key in others) and raw[key]:
+            raise InputError(f"it has `{key}`, which this format does not have")
+
+
+def required_content(raw: Json, read_block: BlockReader = refuse_foreign) -> tuple[Part, ...]:
     if (content := raw.get("content")) is None:
         raise InputError("`content` is missing")
     return tuple(read_content(content, ("content",), read_block))
@@ -81,9 +105,14 @@ def read_other(block: Json, at: Location) -> Part:
 def read_opaque(block: Json, at: Location) -> Part:
     """A block that is never edited. Its text is the strings in it, less ciphertext and encoded data."""
     texts, media, encrypted_chars = [], [], 0
+    loads = loaded_tools(block)
+    # Tool definitions are counted in the layout that the model gets, and not as loose strings.
+    skipped = ("tools", "tool", "tool_name", "tool_references", "tool_changes") if loads else ()
     pending: list[tuple[str, Any]] = list(reversed(block.items()))
     while pending:
         key, value = pending.pop()
+        if key in _MARKER_KEYS or key in skipped:
+            continue
         if isinstance(value, dict):
             if found := read_media(value):
                 media.append(found)
@@ -99,7 +128,7 @@ def read_opaque(block: Json, at: Location) -> Part:
     part = Part("opaque", "\n".join(texts), at, block, media=tuple(media), sealed=True, encrypted_chars=encrypted_chars)
     call_id = text_at(block, *_ID_KEYS)
     is_answer = text_at(block, "type").endswith(_ANSWER_TYPES)
-    return part._replace(follows=call_id) if is_answer else part._replace(call_id=call_id)
+    return part._replace(loads=loads, follows=call_id if is_answer else "", call_id="" if is_answer else call_id)
 
 
 def with_caller(call: Part) -> Part:
@@ -124,7 +153,8 @@ def read_result(content: Any, at: Location, block: Json, call_id: str, name: str
     inner = read_content(content, ("content",))
     text = "\n".join(part.text for part in inner if part.text)
     media = tuple(media for part in inner for media in part.media)
-    return Part("result", text, at, block, call_id, name, media=media, failed=failed)
+    loads = tuple(tool for part in inner for tool in part.loads)
+    return Part("result", text, at, block, call_id, name, media=media, sealed=bool(loads), failed=failed, loads=loads)
 
 
 def _is_block_list(content: Any) -> bool:
@@ -149,6 +179,13 @@ def written_arguments(part: Part, text: str) -> str | Json:
 
 def plain_message(speaker: str, text: str, like: Json) -> Json:
     return {"role": speaker, "content": text}
+
+
+def hide_before(messages: Sequence[Message], end: int) -> Sequence[Message]:
+    """The provider's own summary at `end` replaces the conversation before it. The opening instructions still count."""
+    head = next((position for position, m in enumerate(messages) if m.role != "system" or m.has("state")), end)
+    hidden = (m if m.role == "unsent" else Message("unsent", (), m.raw) for m in messages[head:end])
+    return [*messages[:head], *hidden, *messages[end:]] if head < end else messages
 
 
 def check_speakers(message: Message) -> None:

@@ -8,7 +8,7 @@ from token_budget.core.errors import InputError
 from token_budget.core.format import Format, Patches, Speaker
 from token_budget.core.transcript import Json, Location, Message, Part, Role
 from token_budget.formats import blocks
-from token_budget.formats.anthropic import read_thinking
+from token_budget.formats.anthropic import as_shown, read_claude_block
 from token_budget.formats.blocks import expect, optional_text
 from token_budget.formats.fields import text_at
 
@@ -87,7 +87,7 @@ def _with_copies(calls: list[Part], fields: Json, at: Location) -> Iterator[Part
 def _read_block(block: Json, at: Location) -> Part | None:
     if block.get("type") == "reasoning":
         return blocks.read_opaque(block, at)._replace(kind="reasoning")
-    return read_thinking(block, at)
+    return read_claude_block(block, at)
 
 
 def _is_call_copy(block: Any) -> bool:
@@ -146,5 +146,13 @@ def _tidy(raw: Json) -> Json:
 
 
 LANGCHAIN = Format(
-    "langchain", _claims, _read, _rewrite, _write_text, _write_result, tidy=_tidy, holds_claude_thinking=True
+    "langchain",
+    _claims,
+    _read,
+    _rewrite,
+    _write_text,
+    _write_result,
+    as_shown=as_shown,
+    tidy=_tidy,
+    holds_claude_thinking=True,
 )

@@ -1,6 +1,8 @@
 """Recognises the media blocks of every format."""
 
+import math
 import mimetypes
+import re
 from typing import Any
 
 from token_budget.core.media import Media, MediaKind
@@ -19,6 +21,7 @@ _GEMINI_KEYS = ("inline_data", "file_data")
 _HOLDER_KEYS = ("source", "image_url", "input_audio", "audio_url", "video_url", "file", *_GEMINI_KEYS)
 _PAYLOAD_KEYS = ("data", "base64", "text", "url", "uri", "file_url", "file_uri", "file_id", "source_type")
 _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/x-yaml", "application/yaml")
+_NUMBER = re.compile(r"\d{1,9}(?:\.\d+)?")
 _BUILT_IN_TYPES = mimetypes.types_map.copy()  # `guess_type` would read the system's own tables.
 
 
@@ -41,7 +44,7 @@ def read_media(block: Json) -> Media | None:
         return Media(kind, name=name, text=Media(kind, data).content().decode("utf-8-sig", "replace"))
     if kind == "document" and (family := media_type.partition("/")[0]) in ("image", "audio", "video"):
         kind = _KINDS[family]
-    return Media(kind, data, _detail(fields), name)
+    return Media(kind, data, _detail(fields), name, clip=_clip(block))
 
 
 def resolution(level: str) -> str:
@@ -68,6 +71,14 @@ def _inline_data(fields: Json, link: str) -> str | bytes:
 def _media_type(fields: Json, data: str, name: str) -> str:
     stated = data[5:100].partition(",")[0] if data.startswith("data:") else text_at(fields, "media_type", "mime_type")
     return stated.lower() or _BUILT_IN_TYPES.get(f".{name[-20:].rpartition('.')[2].lower()}", "")
+
+
+def _clip(block: Json) -> tuple[float, float]:
+    """Gemini takes a range of pages, counted from 1, or offsets such as `90s`."""
+    bounds = object_at(block, "video_metadata", "audio_metadata", "document_metadata")
+    start, end = (_NUMBER.match(str(value_at(bounds, f"{side}_offset", f"{side}_page"))) for side in ("start", "end"))
+    first = float(start[0]) - bool(value_at(bounds, "start_page")) if start else 0
+    return first, max(float(end[0]), first) if end else math.inf
 
 
 def _detail(fields: Json) -> str:

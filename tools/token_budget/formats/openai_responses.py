@@ -1,8 +1,10 @@
 """OpenAI Responses input items."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
+from token_budget.core.errors import InputError
 from token_budget.core.format import Format, Patches
 from token_budget.core.preamble import Preamble
 from token_budget.core.transcript import ANY_CALL, Json, Message, Part, Role
@@ -21,11 +23,14 @@ _TEXT_OUTPUTS = (
     "apply_patch_call_output",
 )
 _STRUCTURED_OUTPUTS = ("computer_call_output", "shell_call_output")
-_STATE = ("compaction", "compaction_summary", "compaction_trigger", "additional_tools", "configuration_update")
+_SUMMARIES = ("compaction", "compaction_summary")
+_STATE = (*_SUMMARIES, "compaction_trigger", "additional_tools", "configuration_update")
 _BLANK_SCREENSHOT = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 )
-_ITEM_TYPE = re.compile(r"\w+_(?:call|output|reference|tools|request|response|update)|reasoning|compaction\w*")
+_ITEM_TYPE = re.compile(
+    r"\w+_(?:call|output|reference|tools|request|response|update|reminder)|(?:reasoning|compaction)\w*"
+)
 _REQUEST_FIELDS = """
     access_programs background background_options context_management conversation image include input instructions
     max_output_tokens max_tool_calls metadata model moderation parallel_tool_calls previous_response_id prompt
@@ -38,6 +43,8 @@ _REQUEST_FIELDS = """
 def _claims(raw: Json) -> bool:
     if "role" not in raw:
         return "call_id" in raw or bool(_ITEM_TYPE.fullmatch(str(raw.get("type"))))
+    if raw.get("type") == "additional_tools":
+        return True
     return raw["role"] != "tool" and blocks.has_block(raw, ("input_text", "output_text", "input_image", "input_file"))
 
 
@@ -49,11 +56,11 @@ def _listed(value: Any, body: Json) -> Any:
 
 def _read_request(body: Json) -> Preamble:
     return Preamble(
-        system=read_texts(body.get("instructions")),
+        system=read_texts(body, "instructions"),
         max_output_tokens=read_limit(body, "max_output_tokens"),
         chained=bool(value_at(body, "previous_response_id") or value_at(body, "conversation")),
         stored_prompt=bool(object_at(body, "prompt")),
-        output_schema=read_output_schema(object_at(body.get("text"), "format")),
+        output_schema=read_output_schema(body.get("text"), "format") or read_output_schema(body, "text_format"),
         keeps_reasoning={"all_turns": True, "current_turn": False}.get(text_at(body.get("reasoning"), "context")),
     )
 
@@ -79,10 +86,12 @@ def _implied_type(raw: Json) -> str:
 def _read_item(kind: str, raw: Json) -> Part:
     if kind in _ARGUMENT_KEYS:
         name = expect(raw.get("name"), str, "name")
-        return blocks.with_caller(blocks.read_call(raw.get(_ARGUMENT_KEYS[kind]), (), raw, _call_id(raw), name))
+        call = blocks.with_caller(blocks.read_call(raw.get(_ARGUMENT_KEYS[kind]), (), raw, _call_id(raw), name))
+        # The SDK's objects spell it `async_`.
+        return call._replace(stays_open=True) if raw.get("async") or raw.get("async_") else call
     # A function's output may stand alone, under the tool's name.
     if kind in _TEXT_OUTPUTS and (raw.get("call_id") or not raw.get("name")):
-        return blocks.read_result(raw.get("output"), (), raw, _call_id(raw))
+        return blocks.read_result(raw.get("output"), (), raw, _call_id(raw))._replace(repeatable=True)
     if kind == "reasoning":
         shown = [
             *blocks.read_content(raw.get("summary"), ("summary",)),
@@ -90,6 +99,8 @@ def _read_item(kind: str, raw: Json) -> Part:
         ]
         text, ciphertext = "\n".join(part.text for part in shown), optional_text(raw, "encrypted_content")
         return Part("reasoning", text, (), raw, sealed=True, encrypted_chars=len(ciphertext))
+    if kind not in _TEXT_OUTPUTS:
+        _refuse_foreign(kind, raw)
     # A generated image's `result` is base64.
     part = blocks.read_opaque({**raw, "result": None} if kind == "image_generation_call" else raw, ())
     if kind in _STRUCTURED_CALLS or kind == "mcp_approval_request":
@@ -101,6 +112,24 @@ def _read_item(kind: str, raw: Json) -> Part:
     if kind == "mcp_call":
         return part._replace(follows=optional_text(raw, "approval_request_id"))
     return part._replace(kind="state") if kind in _STATE else part
+
+
+def _refuse_foreign(kind: str, raw: Json) -> None:
+    """Gemini's Interactions API also has an `input` of typed items. A new item of OpenAI's would have an id."""
+    blocks.refuse_foreign(raw, ())
+    if kind in ("user_input", "model_output") or not (_ITEM_TYPE.fullmatch(kind) or text_at(raw, "id", "call_id")):
+        raise InputError(f"there is no item of type {kind[:40]!r}")
+
+
+def _as_shown(messages: Sequence[Message]) -> Sequence[Message]:
+    """A compaction item replaces the items before it.
+
+    The compact endpoint is the exception: it returns the user's messages ahead of its item, for the model to see.
+    """
+    ends = [position for position, m in enumerate(messages) if m.role == "system" and m.raw.get("type") in _SUMMARIES]
+    if not ends or all(message.role in ("user", "system") for message in messages[: ends[-1]]):
+        return messages
+    return blocks.hide_before(messages, ends[-1])
 
 
 def _call_id(raw: Json) -> str:
@@ -116,7 +145,10 @@ def _rewrite(message: Message, part: Part, text: str) -> Patches:
         return [(("output",), _shell_output(text, chunks[-1].get("outcome") if chunks else None))]
     if part.kind == "result":
         return [(("output",), text)]
-    return [blocks.text_patch(part, text, "output_text" if message.role == "assistant" else "input_text")]
+    patch = blocks.text_patch(part, text, "output_text" if message.role == "assistant" else "input_text")
+    # Annotations point at positions in the old text.
+    stale = [key for key in ("annotations", "logprobs") if part.kind == "text" and value_at(part.block, key)]
+    return [patch, *(((*part.at, key), []) for key in stale)]
 
 
 def _shell_output(text: str, outcome: Json | None) -> list[Json]:
@@ -156,6 +188,7 @@ OPENAI_RESPONSES = Format(
     listed=_listed,
     request_fields=_REQUEST_FIELDS.split(),
     read_request=_read_request,
+    as_shown=_as_shown,
     adjacent_results=False,
     split_replies=True,
 )

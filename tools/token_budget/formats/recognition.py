@@ -1,8 +1,10 @@
 """The list of formats, and how a history finds its own and is read in it."""
 
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from token_budget.core.errors import InputError
@@ -18,9 +20,9 @@ from token_budget.formats.gemini import GEMINI
 from token_budget.formats.langchain import LANGCHAIN
 from token_budget.formats.openai_chat import OPENAI_CHAT
 from token_budget.formats.openai_responses import OPENAI_RESPONSES
-from token_budget.formats.preambles import read_tools
 from token_budget.formats.pydantic_ai import PYDANTIC_AI
 from token_budget.formats.vercel_ai import VERCEL_AI
+from token_budget.formats.tools import read_tools
 from token_budget.models.profile import Model
 
 # The first to claim a message gets it, so a format goes ahead of those that it resembles.
@@ -76,7 +78,16 @@ def recognise(messages: Sequence[Any], body: Json, model: Model) -> Format:
     return next(claiming, OPENAI_CHAT)
 
 
-def read_transcript(format: Format, messages: Sequence[Any], body: Json) -> Transcript:
+def read_history(format: Format, messages: Sequence[Any], body: Json, model: Model) -> tuple[Format, Transcript]:
+    """The history, and its format with the rules that this request's tools and model add."""
+    preamble = read_preamble(format, body)
+    if async_tools := {tool.name for tool in preamble.tools if tool.runs_async}:
+        format = replace(format, read=partial(_with_open_calls, format.read, async_tools))
+    transcript = Transcript(format.name, format.as_shown(_read_messages(format, messages)), preamble)
+    return _with_thinking_rules(format, transcript, model), transcript
+
+
+def _read_messages(format: Format, messages: Sequence[Any]) -> list[Message]:
     read: list[Message] = []
     try:
         for start in range(0, len(messages), _MESSAGES_PER_CHECKPOINT):
@@ -86,8 +97,27 @@ def read_transcript(format: Format, messages: Sequence[Any], body: Json) -> Tran
                     raise InputError(f"it must be an object, and is {reprlib.repr(raw)}")
                 read.append(format.read(raw))
     except InputError as error:
-        raise InputError(f"Message {len(read)} (counting from 0) is not valid {format.name}: {error}.") from None
-    return Transcript(format.name, read, read_preamble(format, body))
+        advice = _advice(format, messages[len(read)])
+        raise InputError(
+            f"Message {len(read)} (counting from 0) is not valid {format.name}: {error}. {advice}"
+        ) from None
+    return read
+
+
+def _advice(format: Format, refused: Any) -> str:
+    for other in FORMATS.values() if isinstance(refused, dict) else ():
+        with suppress(InputError):
+            if other.name != format.name and other.claims(refused) and other.read(refused):
+                return f"It would be valid {other.name}, but a history must be in one format throughout."
+    return (
+        f"That is the nearest format. Mend the message, or convert the history to one of {', '.join(sorted(FORMATS))}."
+    )
+
+
+def _with_open_calls(read: Callable[[Json], Message], names: Collection[str], raw: Json) -> Message:
+    message = read(raw)
+    parts = (p._replace(stays_open=True) if p.kind == "call" and p.name in names else p for p in message.parts)
+    return message._replace(parts=tuple(parts))
 
 
 def read_preamble(format: Format, body: Json) -> Preamble:
@@ -99,11 +129,12 @@ def read_preamble(format: Format, body: Json) -> Preamble:
     return Preamble(**found)
 
 
-def with_thinking_rules(format: Format, transcript: Transcript, model: Model) -> Format:
-    """Adds Claude's rules for its thinking. The model may be only the default, so OpenAI's reasoning overrules it."""
-    if not (model.signs_thinking and format.holds_claude_thinking):
+def _with_thinking_rules(format: Format, transcript: Transcript, model: Model) -> Format:
+    """Adds Claude's rules for its thinking. The model may be only the default, so another maker's reasoning wins."""
+    if not (model.signs_thinking and (format.holds_claude_thinking or format.is_claudes)):
         return format
-    reasoning = (part for message in transcript.messages for part in message.parts if part.kind == "reasoning")
-    if any(text_at(part.block, "id").startswith("rs_") for part in reasoning):
+    reasoning = [part for message in transcript.messages for part in message.parts if part.kind == "reasoning"]
+    is_openais = any(text_at(part.block, "id").startswith("rs_") for part in reasoning)
+    if is_openais or (format.is_claudes and not any(map(format.is_claudes, reasoning))):
         return format
     return replace(format, reasoning_opens_turn=True, binds_reasoning=model.binds_thinking)

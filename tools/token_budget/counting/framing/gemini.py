@@ -21,6 +21,11 @@ _FREE_SIGNATURES = replace(_SIGNATURES, signed_parts=False, tokens_per_char=0)
 
 
 def gemini_framing(model: Model) -> Framing:
+    # Google's own tools add nothing to the prompt's count.
+    return replace(_by_version(model), built_in_tools={"": 0})
+
+
+def _by_version(model: Model) -> Framing:
     version = model.version or _NEWEST
     media = gemini_media(version)
     if version < (2, 5) or model.is_on_vertex:

@@ -13,11 +13,14 @@ ImageFormula = Callable[[Size, str], int]
 """Takes the size in pixels and the detail asked for."""
 
 _MARGIN = 0.1
-_ASSUMED_IMAGE = Size(1024, 1024)
+# What a link or an upload holds is unknown. The count assumes a small file, and the margin covers a large one.
+_ASSUMED_IMAGE = Size(640, 480)
 _LARGE_IMAGE = Size(4032, 3024)
 _ASSUMED_PAGE = Size(612, 792)
-_ASSUMED_PAGE_TEXT_TOKENS = 700
-_ASSUMED_SECONDS = 60
+_SHORT_PAGE_TOKENS = 150
+_FULL_PAGE_TOKENS = 700
+_ASSUMED_SECONDS = 10
+_LONG_SECONDS = 120
 
 _TILE_RATES = (("gpt-4o-mini", 2_833, 5_667), ("gpt-5", 70, 140), ("o1", 75, 150), ("o3", 75, 150), ("", 85, 170))
 _PATCH_FACTORS = {"gpt-4.1-mini": 1.62, "gpt-4.1-nano": 2.46, "o4-mini": 1.72, "gpt-5-mini": 1.2, "gpt-5-nano": 1.5}
@@ -47,31 +50,35 @@ class MediaRates:
         if size := image_size(media):
             return _measured(self.image(size, media.detail))
         tokens, most = self.image(_ASSUMED_IMAGE, media.detail), self.image(_LARGE_IMAGE, media.detail)
-        note = "An image that is linked or unreadable counts as 1024 x 1024 pixels."
+        note = "An image that is linked or unreadable counts as 640 x 480 pixels."
         return Estimate(tokens, max(most - tokens, math.ceil(tokens * _MARGIN)), note=note)
 
     def _document(self, media: Media) -> Estimate:
-        unread_page = _ASSUMED_PAGE_TEXT_TOKENS * self.bills_pdf_text
+        unread_page = _FULL_PAGE_TOKENS * self.bills_pdf_text
         if not (pdf := read_pdf(media, self.bills_pdf_text)):
-            tokens = self.document_tokens + self.page(_ASSUMED_PAGE, media.detail) + unread_page
-            return _guessed(tokens, "A file that is linked, unreadable or not a PDF counts as one page.")
+            blank = self.document_tokens + self.page(_ASSUMED_PAGE, media.detail)
+            tokens = blank + _SHORT_PAGE_TOKENS * self.bills_pdf_text
+            note = "A file that is linked, unreadable or not a PDF counts as one page."
+            return Estimate(tokens, 2 * (blank + unread_page) - tokens, note=note)
+        pages = int(_clipped(pdf.pages, media))
         page = self.page(pdf.page_size, media.detail) + (0 if pdf.sampled_pages else unread_page)
-        estimate = _measured(self.document_tokens + pdf.pages * page)
-        return estimate._replace(text=pdf.sample, text_scale=pdf.pages / (pdf.sampled_pages or 1))
+        estimate = _measured(self.document_tokens + pages * page)
+        return estimate._replace(text=pdf.sample, text_scale=pages / (pdf.sampled_pages or 1))
 
     def _recording(self, media: Media) -> Estimate:
         rate = self.audio_tokens_per_second if media.kind == "audio" else self.video_tokens_per_second
-        if seconds := duration_seconds(media):
-            return _measured(math.ceil(seconds * rate))
-        return _guessed(_ASSUMED_SECONDS * rate, "A recording that is linked or unreadable counts as one minute.")
+        if math.isfinite(seconds := duration_seconds(media) or media.clip[1]):
+            return _measured(math.ceil(_clipped(seconds, media) * rate))
+        note = "A recording that is linked or unreadable counts as ten seconds."
+        return Estimate(_ASSUMED_SECONDS * rate, (_LONG_SECONDS - _ASSUMED_SECONDS) * rate, note=note)
 
 
 def _measured(tokens: int) -> Estimate:
     return Estimate(tokens, math.ceil(tokens * _MARGIN))
 
 
-def _guessed(tokens: int, note: str) -> Estimate:
-    return Estimate(tokens, tokens, note=note)
+def _clipped(length: float, media: Media) -> float:
+    return max(min(length, media.clip[1]) - media.clip[0], 0)
 
 
 def _cells(size: Size, side: float) -> int:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from token_budget.core.errors import LimitError
+from token_budget.core.preamble import Preamble
 from token_budget.core.progress import checkpoint
 from token_budget.core.tally import TextCounter
 from token_budget.core.transcript import Message, Part
@@ -15,6 +16,8 @@ _REASONING_MARGIN = 0.25
 _EXTRACTED_TEXT_MARGIN = 0.25
 _OPAQUE_MARGIN = 0.5
 _OPAQUE_TOKENS_PER_CHAR = 0.2
+_SUMMARY_ENVELOPE_CHARS = 700
+_SUMMARY_TOKENS_PER_CHAR = 0.126
 _VISIBLE_KINDS = frozenset(("text", "call", "result"))
 
 
@@ -35,10 +38,11 @@ class MessageCost(NamedTuple):
 
 
 class MessagePricer:
-    def __init__(self, framing: Framing, counter: TextCounter, media_detail: str) -> None:
+    def __init__(self, framing: Framing, counter: TextCounter, preamble: Preamble) -> None:
         self._framing = framing
         self._counter = counter
-        self._media_detail = media_detail
+        self._media_detail = preamble.media_detail
+        self._tools = {tool.name: tool for tool in preamble.tools}
         self._spellers = {"call": framing.spell_call, "result": framing.spell_result}
         message = framing.overheads.message
         self._frames = dict.fromkeys(("system", "user", "tool"), message)
@@ -49,9 +53,11 @@ class MessagePricer:
         parts = [part for message in messages for part in message.parts]
         texts, extras = self._spell(parts)
         unusual = {
-            id(part): part for part in parts if part.media or part.encrypted_chars or part.kind not in _VISIBLE_KINDS
+            id(part): part
+            for part in parts
+            if part.media or part.loads or part.encrypted_chars or part.kind not in _VISIBLE_KINDS
         }
-        media = {key: self._estimates(part) for key, part in unusual.items() if part.media}
+        media = {key: self._estimates(part) for key, part in unusual.items() if part.media or part.loads}
         names = {part.name for part in parts} | {message.name for message in messages}
         others = list((names | {estimate.text for found in media.values() for estimate in found}) - {""})
         counts = self._counter.count(texts + others)
@@ -76,7 +82,18 @@ class MessagePricer:
 
     def _estimates(self, part: Part) -> list[Estimate]:
         checkpoint()
-        return [self._framing.media(replace(each, detail=each.detail or self._media_detail)) for each in part.media]
+        found = [self._framing.media(replace(each, detail=each.detail or self._media_detail)) for each in part.media]
+        return [*found, self._loaded_tools(part)] if part.loads else found
+
+    def _loaded_tools(self, part: Part) -> Estimate:
+        """The provider puts a tool's whole definition in the place of a reference to it."""
+        tools = [tool if tool.description or tool.schema else self._tools.get(tool.name, tool) for tool in part.loads]
+        try:
+            text, extra_tokens = self._framing.spell_tools(tools)
+        except RecursionError:
+            raise LimitError("A tool definition nests too deeply to count. Flatten it.") from None
+        overheads = self._framing.overheads
+        return Estimate(extra_tokens + overheads.loaded_tools + overheads.tool * len(tools), text=text)
 
     def _visible_costs(
         self, messages: Sequence[Message], counts: list[int], extras: list[int], name_tokens: dict[str, int]
@@ -85,7 +102,7 @@ class MessagePricer:
         overheads, frames, name_repeats = self._framing.overheads, self._frames, self._framing.name_repeats
         new, costs, index = tuple.__new__, [], 0
         for role, parts, _, name in messages:
-            tokens, start, calls, texts = frames[role], index, 0, 0
+            tokens, start, calls, texts = frames[role] if parts or role != "system" else 0, index, 0, 0
             for part in parts:
                 tokens += counts[index] + extras[index]
                 index += 1
@@ -137,6 +154,8 @@ class MessagePricer:
             yield estimate.tokens + extracted, Doubt(margin, estimate.note)
         if part.kind in ("opaque", "state"):
             hidden = round(part.encrypted_chars * _OPAQUE_TOKENS_PER_CHAR)
+            if part.kind == "state" and hidden:
+                hidden = round(max(part.encrypted_chars - _SUMMARY_ENVELOPE_CHARS, 0) * _SUMMARY_TOKENS_PER_CHAR)
             note = f"A block of type {_type_of(part)!r} is estimated from the text and ciphertext in it."
             yield hidden, Doubt(math.ceil((visible_tokens + hidden) * _OPAQUE_MARGIN), note)
 

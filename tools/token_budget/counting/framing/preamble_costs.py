@@ -7,7 +7,8 @@ from token_budget.core.preamble import Preamble, ToolDefinition
 from token_budget.core.tally import TextCounter
 from token_budget.counting.framing.rules import Framing, Spelling
 
-_ASSUMED_BUILT_IN_TOKENS = 1_000
+_ASSUMED_BUILT_IN_TOKENS = 300
+_LEAST_BUILT_IN_MARGIN = 1_000
 
 
 class PreambleCost(NamedTuple):
@@ -33,8 +34,8 @@ def preamble_cost(preamble: Preamble, framing: Framing, counter: TextCounter) ->
     texts = [tools.text, chosen, schema.text, *preamble.system]
     tool_text, chosen_text, schema_text, *system = counter.count(texts) if any(texts) else [0] * len(texts)
 
-    tool_tokens = sum(_built_in_tokens(tool, framing) for tool in built_in)
-    margin_tokens = tool_tokens
+    sizes = [_built_in_tokens(tool, framing) for tool in built_in]
+    tool_tokens, margin_tokens = sum(sizes), sum(max(size, _LEAST_BUILT_IN_MARGIN) for size in sizes)
     if functions:
         tool_tokens += tool_text + tools.extra_tokens + chosen_text + overheads.tool * len(functions)
     if preamble.tools:
@@ -53,6 +54,7 @@ def _tool_use_tokens(preamble: Preamble, framing: Framing) -> int:
     return (
         framing.tool_prompt.get(preamble.tool_choice, 0)
         + overheads.tools
+        + (overheads.deferred_tools if any(tool.deferred for tool in preamble.tools) else 0)
         + (overheads.named_tool if preamble.tool_choice == "named" else 0)
         + (0 if preamble.parallel_calls else overheads.serial_calls)
     )
@@ -72,5 +74,5 @@ def _notes(preamble: Preamble, built_in: list[ToolDefinition]) -> tuple[str, ...
     if built_in:
         notes.append("The provider's own tools are estimated, and what they fetch is not counted.")
     if any(tool.deferred for tool in preamble.tools):
-        notes.append("Deferred tools are not counted; each is billed once the model loads it.")
+        notes.append("A deferred tool is counted only where the history loads it.")
     return tuple(notes)

@@ -9,7 +9,7 @@ from token_budget.core.preamble import OutputSchema, ToolDefinition
 from token_budget.core.transcript import Part
 
 Retention = Literal["current_turn", "until_answered", "all_turns"]
-"""Any message from the user ends the `current_turn`; only one that follows the model's answer, `until_answered`."""
+"""How long reasoning is billed: until any message from the user, until one after the model's answer, or for good."""
 
 
 class Spelling(NamedTuple):
@@ -49,6 +49,10 @@ class Overheads:
     reasoning: int = 0
     tools: int = 0
     tool: int = 0
+    deferred_tools: int = 0
+    """Once, if any tool is deferred."""
+    loaded_tools: int = 0
+    """Each part of the history that loads tools."""
     named_tool: int = 0
     serial_calls: int = 0
     output_schema: int = 0
@@ -95,6 +99,6 @@ class Framing:
     tool_prompt: Mapping[str, int] = field(default_factory=dict)
     """The published size of the instructions for tool use, by tool choice."""
     built_in_tools: Mapping[str, int] = field(default_factory=dict)
-    """The published sizes of the provider's own tools, by the start of their type."""
+    """The sizes of the provider's own tools, published or measured, by the start of their type."""
     evidence: Literal["exact", "fitted", "assumed"] = "fitted"
     """`exact`: the overheads of plain text messages are known to the token."""

@@ -1,0 +1,185 @@
+"""The markers that end a cached prefix. They work alike in every format, so this reads the JSON itself.
+
+A marker is no part of the content: harnesses move theirs on each turn, and the provider's cache ignores them.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from token_budget.core.format import REMOVED, with_patches
+from token_budget.core.transcript import Json, Location
+from token_budget.formats.fields import message_fields
+
+_CACHE_POINT = "cachePoint"  # Bedrock's marker is a block of its own.
+_MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint", _CACHE_POINT)
+_LIST_KEYS = ("content", "output")
+_WRAPPER_KEYS = ("data", "kwargs")  # LangChain's, around a message's fields.
+_SEARCHED_KEYS = frozenset((*_MARKER_KEYS, *_LIST_KEYS, *_WRAPPER_KEYS, "tool_calls", "source", "additional_kwargs"))
+_MAX_DEPTH = 9
+_UNMARKABLE_TYPES = ("thinking", "redacted_thinking", "reasoning", "fallback", "mcp_tool_listing", "refusal")
+
+
+class Marker(NamedTuple):
+    at: Location
+    """Where it is in its message. The last step is its key."""
+    value: Json
+    block_type: str
+    """Of the block that it is on, which tells Responses from Chat."""
+
+
+def markers_of(raw: Json) -> list[Marker]:
+    """In the order in which the provider reads them."""
+    found: list[Marker] = []
+    _collect(raw, (), found)
+    return found
+
+
+def _collect(holder: Json, at: Location, found: list[Marker]) -> None:
+    own = None
+    for key, value in holder.items():
+        if type(value) is str or key not in _SEARCHED_KEYS or len(at) > _MAX_DEPTH:
+            continue
+        if key in _MARKER_KEYS:
+            if isinstance(value, dict) and ("type" in value or "mode" in value):
+                own = Marker((*at, key), value, str(holder.get("type")))
+        elif isinstance(value, dict):
+            _collect(value, (*at, key), found)
+        elif isinstance(value, list):
+            for number, block in enumerate(value):
+                if isinstance(block, dict):
+                    _collect(block, (*at, key, number), found)
+    if own:
+        found.append(own)
+
+
+def without_markers(raw: Json) -> Json:
+    """The message itself if it has none."""
+    places = [marker.at[:-1] if _is_block(marker) else marker.at for marker in reversed(markers_of(raw))]
+    return with_patches(raw, [(at, REMOVED) for at in places]) if places else raw
+
+
+def comparable(raw: Json) -> Json:
+    """Equal for messages that differ only in markers, or in having a string where the other has one text block."""
+    return _with_strings(without_markers(raw), 0)
+
+
+def _with_strings(holder: Json, depth: int) -> Json:
+    holder = {key: value for key, value in holder.items() if value is not None or key not in _MARKER_KEYS}
+    for key in (*_LIST_KEYS, *_WRAPPER_KEYS) if depth < _MAX_DEPTH else ():
+        if isinstance(value := holder.get(key), dict):
+            holder[key] = _with_strings(value, depth + 1)
+        elif isinstance(value, list):
+            blocks = [_with_strings(block, depth + 1) if isinstance(block, dict) else block for block in value]
+            match blocks:
+                case [{"type": "text" | "input_text", "text": str(text), **others}] if not others:
+                    holder[key] = text
+                case _:
+                    holder[key] = blocks
+    return holder
+
+
+def carry_markers(given: Sequence[Json], kept: Sequence[Json], origins: Sequence[int]) -> list[Json]:
+    """`kept` with the markers that `given` has, and no others. `origins` holds indexes in `given`, or -1.
+
+    A marker whose message is gone moves back to the last block before the next kept message. Markers never pass each
+    other or multiply, so the provider's limit on their number and its order of lifetimes still hold.
+    """
+    wanted = {origin: markers for origin, raw in enumerate(given) if (markers := markers_of(raw))}
+    carried, intact = list(kept), set()
+    for position, (raw, origin) in enumerate(zip(kept, origins, strict=True)):
+        if origin >= 0 and (raw is given[origin] or comparable(raw) == comparable(given[origin])):
+            carried[position] = given[origin]
+            intact.add(origin)
+        else:
+            carried[position] = without_markers(raw)
+    positions = {origin: position for position, origin in enumerate(origins)}
+    end = len(kept)
+    ends = {}
+    for origin in reversed(range(len(given) if wanted else 0)):
+        ends[origin] = end = positions.get(origin, end)
+    for origin in sorted(wanted.keys() - intact):
+        for marker in wanted[origin]:
+            own = positions.get(origin)
+            if own is None or not (marked := _with_marker_in_place(carried[own], marker, given[origin])):
+                _move_back(carried, marker, max(ends[origin] - 1, 0) if own is None else own)
+            else:
+                carried[own] = marked
+    return carried
+
+
+def _move_back(messages: list[Json], marker: Marker, start: int) -> None:
+    """Puts it at the end of the nearest message that can take it, unless an earlier marker is in the way."""
+    for position in reversed(range(min(start + 1, len(messages)))):
+        if marked := with_marker(messages[position], marker):
+            messages[position] = marked
+            return
+        if markers_of(messages[position]):
+            return
+
+
+def with_marker(raw: Json, marker: Marker) -> Json | None:
+    """With the marker at its end. None if no block can take it, or if the last that can has one already."""
+    if _block_number(marker) is None:  # Gateways also take a marker on the message itself.
+        return (
+            None if markers_of(raw) else with_patches(raw, [((*message_fields(raw)[1], marker.at[-1]), marker.value)])
+        )
+    at, blocks = _blocks(raw, marker)
+    number = max((number for number, block in enumerate(blocks) if _can_take(block, marker)), default=None)
+    return None if number is None else _marked(raw, at, blocks, number, marker)
+
+
+def _with_marker_in_place(raw: Json, marker: Marker, original: Json) -> Json | None:
+    """Finds the marked block again in an edited message, from which other blocks may have gone."""
+    if (old_number := _block_number(marker)) is None:
+        return None
+    (at, blocks), old_blocks = _blocks(raw, marker), _blocks(original, marker)[1]
+    old_number = max(old_number - _is_block(marker), 0)
+    if old_number >= len(old_blocks):
+        return None
+    identity = _identity(old_blocks[old_number])
+    rank = sum(_identity(block) == identity for block in old_blocks[:old_number])
+    alike = [number for number, block in enumerate(blocks) if _identity(block) == identity and _can_take(block, marker)]
+    return _marked(raw, at, blocks, alike[min(rank, len(alike) - 1)], marker) if alike else None
+
+
+def _marked(raw: Json, at: Location, blocks: list[Any], number: int, marker: Marker) -> Json | None:
+    if any(markers_of(block) for block in blocks[number:] if isinstance(block, dict)):
+        return None
+    field = {marker.at[-1]: marker.value}
+    marked = [blocks[number], field] if _is_block(marker) else [blocks[number] | field]
+    return with_patches(raw, [(at, [*blocks[:number], *marked, *blocks[number + 1 :]])])
+
+
+def _blocks(raw: Json, marker: Marker) -> tuple[Location, list[Any]]:
+    """A message's blocks and their place. A string becomes one block, since only a block can be marked."""
+    fields, at = message_fields(raw)
+    key = "output" if fields.get("type") in ("function_call_output", "custom_tool_call_output") else "content"
+    content = fields.get(key)
+    if isinstance(content, str):
+        is_responses = marker.block_type.startswith("input_")
+        kind = "text" if not is_responses else "output_text" if fields.get("role") == "assistant" else "input_text"
+        content = [{"type": kind, "text": content}]
+    return (*at, key), content if isinstance(content, list) else []
+
+
+def _can_take(block: Any, marker: Marker) -> bool:
+    if not isinstance(block, dict) or block.get("text") == "" or block.keys() & {"reasoningContent", _CACHE_POINT}:
+        return False
+    kind = str(block.get("type"))
+    return kind not in _UNMARKABLE_TYPES and kind.startswith("input_") >= marker.block_type.startswith("input_")
+
+
+def _is_block(marker: Marker) -> bool:
+    return marker.at[-1] == _CACHE_POINT and len(marker.at) > 1 and isinstance(marker.at[-2], int)
+
+
+def _block_number(marker: Marker) -> int | None:
+    """The index of the outermost block that holds the marker; None for one outside the content."""
+    key, number, *_ = (*marker.at[marker.at[0] in _WRAPPER_KEYS :], None)
+    return number if key in _LIST_KEYS and isinstance(number, int) else None
+
+
+def _identity(block: Any) -> tuple[Any, ...]:
+    if not isinstance(block, dict):
+        return ()
+    return block.get("type") or next(iter(block), None), block.get("id") or block.get("tool_use_id")
