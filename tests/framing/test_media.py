@@ -110,7 +110,7 @@ def test_the_requests_resolution_applies_to_images_that_name_none():
 def test_an_image_that_cannot_be_measured_gets_a_note_and_a_margin_up_to_a_large_one(url):
     counted = tally("claude-opus-5", [user({"type": "image_url", "image_url": url})])
     assert counted.tokens + counted.margin_tokens >= tally("claude-opus-5", [user(image(png(4000, 3000)))]).tokens
-    assert "1024 x 1024" in counted.notes[0]
+    assert "640 x 480" in counted.notes[0]
 
 
 def pdf_block(content):

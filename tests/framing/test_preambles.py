@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.tallies import WordCounter, tally, user
-from token_budget.core.errors import LimitError
+from token_budget.core.errors import InputError, LimitError
 from token_budget.core.preamble import Preamble, ToolDefinition
 from token_budget.counting.framing import framing_for
 from token_budget.formats.recognition import FORMATS, read_preamble
@@ -134,14 +134,14 @@ def test_settings_add_what_the_provider_bills_for_them(model, settings, extra):
 
 
 def test_a_deferred_tool_costs_nothing_and_is_noted():
-    counted = tally("claude-opus-5", HELLO, tools=[FUNCTION, {**FUNCTION, "name": "later", "defer_loading": True}])
-    assert counted.tokens == tally("claude-opus-5", HELLO, tools=[FUNCTION]).tokens
-    assert "Deferred" in counted.notes[0]
+    counted = tally("claude-opus-4-6", HELLO, tools=[FUNCTION, {**FUNCTION, "name": "later", "defer_loading": True}])
+    assert counted.tokens == tally("claude-opus-4-6", HELLO, tools=[FUNCTION]).tokens
+    assert "deferred" in counted.notes[0]
 
 
 def test_a_built_in_tool_costs_its_published_size_or_a_guess_with_a_margin():
     assert tally("claude-sonnet-4-5", HELLO, tools=[{"type": "bash_20250124"}]).tool_definition_tokens == 495 + 244
-    guessed = tally("gpt-5", HELLO, tools=[{"type": "web_search"}])
+    guessed = tally("gpt-5", HELLO, tools=[{"type": "not_yet_invented"}])
     assert (guessed.accuracy, guessed.margin_tokens) == ("estimate", 1_000)
 
 
@@ -203,8 +203,11 @@ SETTINGS = (
 
 @settings(max_examples=150)
 @given(st.dictionaries(st.sampled_from(SETTINGS.split()), JSON, max_size=3), JSON)
-def test_malformed_settings_and_schemas_never_stop_a_count(body, schema):
+def test_malformed_settings_and_schemas_stop_a_count_only_for_an_unreadable_tool(body, schema):
     tool = {"name": "odd", "parameters": {"properties": {"value": schema}}}
     for model in MODELS:
-        assert tally(model, HELLO, "openai-chat", WordCounter(), **body).tokens > 0
+        try:
+            assert tally(model, HELLO, "openai-chat", WordCounter(), **body).tokens > 0
+        except InputError as error:
+            assert "is no tool of a known format" in str(error)
         assert tally(model, HELLO, tools=[tool]).tool_definition_tokens > 0

@@ -71,7 +71,6 @@ def test_pydantic_ai_keeps_the_parts_that_hold_its_state():
     assert len(kept.messages) < len(messages)
 
 
-@pytest.mark.xfail(reason="read_request is not given a bare list")
 def test_pydantic_ai_counts_only_the_latest_instructions():
     messages = listed(SPELLINGS["pydantic-ai"](None, work_session(steps=3)))
     instructed = [raw | {"instructions": OUTPUT} if raw["kind"] == "request" else raw for raw in messages]

@@ -11,8 +11,10 @@ from token_budget.clients.reading import read_log
 from token_budget.core.errors import InputError, LimitError
 from token_budget.core.format import Format
 from token_budget.core.transcript import Json, Transcript
+from token_budget.formats.cache_markers import carry_markers
+from token_budget.formats.citations import renumber_citations
 from token_budget.formats.fields import text_at
-from token_budget.formats.recognition import format_named, listed_messages, read_history, recognise
+from token_budget.formats.recognition import format_named, keys_of_histories, listed_messages, read_history, recognise
 from token_budget.formats.sdk_objects import as_json
 from token_budget.models.profile import Model, resolve_model
 from token_budget.runtime.files import read_bytes, read_stream
@@ -40,6 +42,11 @@ class LoadedHistory:
     def problems(self) -> Sequence[str]:
         """What was skipped in reading."""
         return self.log.problems if self.log else ()
+
+    def relinked(self, kept: list[Json], origins: Sequence[int]) -> list[Json]:
+        """After a cut, mends what refers to places in the history: citations and cache markers."""
+        given = [message.raw for message in self.transcript.messages]
+        return carry_markers(given, renumber_citations(given, kept), origins)
 
     def holding(self, messages: list[Json]) -> Json | list[Json]:
         """The history as it came, with these messages in the place of its own."""
@@ -88,7 +95,7 @@ def _read(
     if len(messages) > MAX_MESSAGES:
         raise LimitError(f"The history has {len(messages):,} messages, and the limit is {MAX_MESSAGES:,}. Split it.")
     fields = body or {}
-    name = (model or text_at(fields, "model")).strip() or workspace.config.model
+    name = (model or text_at(fields, "model", "model_id")).strip() or workspace.config.model
     profile = resolve_model(name, workspace.config)
     chosen = format_named(format) if format else recognise(messages, fields, profile)
     chosen, transcript = read_history(chosen, messages, fields, profile)
@@ -124,7 +131,7 @@ def _saved_history(document: Document, label: str) -> Json | list[Any]:
         raise InputError(f"Line {document.torn_lines[0]} of {label} is not JSON. Mend or remove that line.")
     value = document.value
     if isinstance(value, dict) and "messages" not in value and ("role" in value or "type" in value):
-        return [value]  # JSON Lines of one message.
+        return value if keys_of_histories(value) else [value]  # The second is JSON Lines of one message.
     if isinstance(value, dict | list):
         return value
     raise InputError(f"{label} holds neither a list of messages nor a request.")

@@ -69,13 +69,15 @@ def _last_speaker(messages: Sequence[Message]) -> str:
 
 def _with_speakers_between(draft: Draft, format: Format, head: int) -> Iterator[Entry]:
     before = None
+    next_origin: int | None = head
     for entry in draft:
         if not (0 <= entry.origin < head or entry.message.role == "unsent"):
-            opens_as_given = before is None and format.any_first_speaker and entry.origin == head
-            while not opens_as_given and (speaker := format.speaker_between(before, entry.message)):
+            while speaker := format.speaker_between(before, entry.message):
+                if entry.origin == next_origin and format.tolerates(before, entry.message):
+                    break
                 yield (filler := new_entry(format, speaker, _FILLER, entry.message))
                 before = filler.message
-            before = entry.message
+            before, next_origin = entry.message, None if entry.origin == ADDED else entry.origin + 1
         yield entry
 
 

@@ -42,6 +42,8 @@ class Format:
     """The message without empty pieces that the provider refuses: itself if it has none, None if nothing is left."""
     speaker_between: Callable[[Message | None, Message], Speaker | None] = lambda before, after: None
     """Who must speak between two messages for the provider to accept their order."""
+    tolerates: Callable[[Message | None, Message], bool] = lambda before, after: False
+    """An order that only some hosts or models refuse. It is left alone in the input, and never made by a cut."""
     same_turn: Callable[[Message, Message], bool] = lambda before, after: False
     """Whether the provider reads two neighbouring messages as one."""
     join_results: Callable[[Sequence[Json]], Json] | None = None
@@ -52,8 +54,6 @@ class Format:
     """Results must directly follow their calls."""
     split_replies: bool = False
     """One reply of the model is several list items, which stay or go together."""
-    any_first_speaker: bool = False
-    """The input may open with any message. A cut still opens as `speaker_between` says, which every host accepts."""
     ends_with_user: bool = False
     """A cut must not leave the model's message last, unless the input ended with one."""
     empty_prefill: bool = False

@@ -44,7 +44,8 @@ def repair(draft: Draft, format: Format, *, chained: bool) -> Repair:
         _remove_orphans(work)
     _place_results(work, left_open=bool(original) and _leaves_calls_open(original[-1]))
     _rename_repeated_calls(work)
-    ordered = in_accepted_order(work.draft, replace(format, any_first_speaker=True) if chained else format, original)
+    order_rules = replace(format, tolerates=lambda before, after: not before or format.tolerates(before, after))
+    ordered = in_accepted_order(work.draft, order_rules if chained else format, original)
     if len(ordered) > len(work.draft):
         work.problems.append("The provider refuses this order of speakers")
         work.remedies.append("short messages were put in between")

@@ -41,7 +41,8 @@ class RequestMeter:
         part_tokens = list(map(attrgetter("part_tokens"), costs))
         doubts = list(chain.from_iterable(map(attrgetter("doubts"), costs))) if self._has_doubts else []
         fixed = self._preamble_cost
-        tokens = self._request_tokens(messages) + fixed.system_tokens + fixed.tool_tokens + sum(message_tokens)
+        tool_tokens = fixed.tool_tokens - (fixed.search_tokens and fixed.search_tokens * self._all_loaded(messages))
+        tokens = self._request_tokens(messages) + fixed.system_tokens + tool_tokens + sum(message_tokens)
 
         margin = tokens * self.counter.margin + fixed.margin_tokens + sum(doubt.margin_tokens for doubt in doubts)
         if self._framing.evidence == "assumed":
@@ -51,7 +52,7 @@ class RequestMeter:
         return Tally(
             tokens,
             fixed.system_tokens,
-            fixed.tool_tokens,
+            tool_tokens,
             message_tokens,
             part_tokens,
             accuracy,
@@ -84,6 +85,10 @@ class RequestMeter:
         instructed = preamble.system or (messages and messages[0].role == "system")
         implied = not instructed and bool(preamble.tools) != bool(preamble.output_schema)
         return overheads.request + overheads.implied_system * implied + self._preamble_cost.setting_tokens
+
+    def _all_loaded(self, messages: Sequence[Message]) -> bool:
+        loaded = {tool.name for message in messages for part in message.parts for tool in part.loads}
+        return all(tool.name in loaded for tool in self._preamble.tools if tool.deferred)
 
     def _accuracy(self, messages: Sequence[Message]) -> Accuracy:
         if self.counter.accuracy == "estimate" or self._framing.evidence == "assumed":

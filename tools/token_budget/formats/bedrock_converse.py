@@ -187,6 +187,7 @@ BEDROCK_CONVERSE = Format(
     read_request=_read_request,
     tidy=_tidy,
     speaker_between=_speaker_between,
+    tolerates=lambda before, after: before is not None,  # Claude takes neighbours of one role.
     join_results=_join_results,
     rename_call=_rename_call,
     ends_with_user=True,

@@ -3,18 +3,21 @@
 A marker is no part of the content: harnesses move theirs on each turn, and the provider's cache ignores them.
 """
 
+from bisect import bisect
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from token_budget.core.format import REMOVED, with_patches
 from token_budget.core.transcript import Json, Location
-from token_budget.formats.fields import message_fields
+from token_budget.formats.fields import message_fields, object_at
 
 _CACHE_POINT = "cachePoint"  # Bedrock's marker is a block of its own.
-_MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint", _CACHE_POINT)
+_MARKER_KEYS = ("cache_control", "cacheControl", "prompt_cache_breakpoint", _CACHE_POINT)
+_OPTIONS = "providerOptions"  # The Vercel AI SDK has a marker in here, under the provider's name.
 _LIST_KEYS = ("content", "output")
 _WRAPPER_KEYS = ("data", "kwargs")  # LangChain's, around a message's fields.
 _SEARCHED_KEYS = frozenset((*_MARKER_KEYS, *_LIST_KEYS, *_WRAPPER_KEYS, "tool_calls", "source", "additional_kwargs"))
+_SEARCHED_KEYS |= {_OPTIONS, "anthropic", "bedrock", "openrouter"}
 _MAX_DEPTH = 9
 _UNMARKABLE_TYPES = ("thinking", "redacted_thinking", "reasoning", "fallback", "mcp_tool_listing", "refusal")
 
@@ -54,8 +57,18 @@ def _collect(holder: Json, at: Location, found: list[Marker]) -> None:
 
 def without_markers(raw: Json) -> Json:
     """The message itself if it has none."""
-    places = [marker.at[:-1] if _is_block(marker) else marker.at for marker in reversed(markers_of(raw))]
-    return with_patches(raw, [(at, REMOVED) for at in places]) if places else raw
+    for marker in reversed(markers_of(raw)):
+        at = marker.at[:-1] if _is_block(marker) else marker.at
+        while _OPTIONS in at[:-1] and len(_value_at(raw, at[:-1])) == 1:
+            at = at[:-1]
+        raw = with_patches(raw, [(at, REMOVED)])
+    return raw
+
+
+def _value_at(value: Any, at: Location) -> Any:
+    for step in at:
+        value = value[step]
+    return value
 
 
 def comparable(raw: Json) -> Json:
@@ -93,17 +106,15 @@ def carry_markers(given: Sequence[Json], kept: Sequence[Json], origins: Sequence
         else:
             carried[position] = without_markers(raw)
     positions = {origin: position for position, origin in enumerate(origins)}
-    end = len(kept)
-    ends = {}
-    for origin in reversed(range(len(given) if wanted else 0)):
-        ends[origin] = end = positions.get(origin, end)
+    kept_origins = sorted(positions)
     for origin in sorted(wanted.keys() - intact):
+        own, following = positions.get(origin), bisect(kept_origins, origin)
+        gap_end = positions[kept_origins[following]] if following < len(kept_origins) else len(kept)
         for marker in wanted[origin]:
-            own = positions.get(origin)
-            if own is None or not (marked := _with_marker_in_place(carried[own], marker, given[origin])):
-                _move_back(carried, marker, max(ends[origin] - 1, 0) if own is None else own)
-            else:
+            if own is not None and (marked := _with_marker_in_place(carried[own], marker, given[origin])):
                 carried[own] = marked
+            else:
+                _move_back(carried, marker, max(gap_end - 1, 0) if own is None else own)
     return carried
 
 
@@ -120,9 +131,9 @@ def _move_back(messages: list[Json], marker: Marker, start: int) -> None:
 def with_marker(raw: Json, marker: Marker) -> Json | None:
     """With the marker at its end. None if no block can take it, or if the last that can has one already."""
     if _block_number(marker) is None:  # Gateways also take a marker on the message itself.
-        return (
-            None if markers_of(raw) else with_patches(raw, [((*message_fields(raw)[1], marker.at[-1]), marker.value)])
-        )
+        fields, at = message_fields(raw)
+        marked = _with_field(fields, marker)
+        return None if markers_of(raw) else with_patches(raw, [(at, marked)]) if at else marked
     at, blocks = _blocks(raw, marker)
     number = max((number for number, block in enumerate(blocks) if _can_take(block, marker)), default=None)
     return None if number is None else _marked(raw, at, blocks, number, marker)
@@ -145,9 +156,17 @@ def _with_marker_in_place(raw: Json, marker: Marker, original: Json) -> Json | N
 def _marked(raw: Json, at: Location, blocks: list[Any], number: int, marker: Marker) -> Json | None:
     if any(markers_of(block) for block in blocks[number:] if isinstance(block, dict)):
         return None
-    field = {marker.at[-1]: marker.value}
-    marked = [blocks[number], field] if _is_block(marker) else [blocks[number] | field]
+    block = blocks[number]
+    marked = [block, _with_field({}, marker)] if _is_block(marker) else [_with_field(block, marker)]
     return with_patches(raw, [(at, [*blocks[:number], *marked, *blocks[number + 1 :]])])
+
+
+def _with_field(holder: Json, marker: Marker) -> Json:
+    field = {str(marker.at[-1]): marker.value}
+    if marker.at[-3:-2] != (_OPTIONS,):
+        return holder | field
+    options, provider = object_at(holder, _OPTIONS), str(marker.at[-2])
+    return holder | {_OPTIONS: options | {provider: object_at(options, provider) | field}}
 
 
 def _blocks(raw: Json, marker: Marker) -> tuple[Location, list[Any]]:

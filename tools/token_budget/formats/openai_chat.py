@@ -58,7 +58,7 @@ def _read(raw: Json) -> Message:
     role, content = blocks.read_role(raw.get("role"), _ROLES), raw.get("content")
     name = optional_text(raw, "name") if "name" in raw else ""
     if role == "tool":
-        call_id = "" if raw["role"] == "function" else expect(raw.get("tool_call_id"), str, "tool_call_id")
+        call_id = "" if raw["role"] == "function" else _answered_id(raw)
         return Message(role, (blocks.read_result(content, (), raw, call_id, name),), raw)
     if role != "assistant":
         parts = list(blocks.required_content(raw))
@@ -70,6 +70,13 @@ def _read(raw: Json) -> Message:
     if not raw.keys() <= _COMMON_FIELDS:
         parts = _with_rare_fields(raw, parts, role)
     return Message(role, tuple(parts), raw, name)
+
+
+def _answered_id(raw: Json) -> str:
+    call_id = raw.get("tool_call_id")
+    if call_id is None and isinstance(listed := raw.get("tool_call_ids"), list) and len(listed) == 1:  # SWE-agent's.
+        call_id = listed[0]
+    return expect(call_id, str, "tool_call_id")
 
 
 def _read_block(block: Json, at: Location) -> Part | None:

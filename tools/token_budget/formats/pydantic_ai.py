@@ -18,7 +18,7 @@ _MEDIA_TYPES = {
     **{f"{kind}-url": kind for kind in ("image", "audio", "video")},
 }
 # The framework works out a request's instructions, tools and settings from these, so they must all stay.
-_STATE_WITH_TEXT = ("system-prompt", "instruction-delta", "compaction")
+_STATE_WITH_TEXT = ("instruction-delta", "compaction")
 _STATE = ("instruction-baseline", "tool-availability-delta", "capability-load-delta", "model-settings-delta")
 _FAILED = ("failed", "denied", "interrupted", "retried")
 
@@ -45,6 +45,8 @@ def _read_part(block: Json, at: Location) -> Iterator[Part]:
             yield from filter(None, items)
         case "user-prompt" | "text":
             yield _text(block, at)._replace(sealed=_is_signed(block))
+        case "system-prompt":
+            yield _text(block, at)._replace(kind="state", sealed=True, block=block["content"])
         case "thinking":
             text, signature = optional_text(block, "content"), optional_text(block, "signature")
             yield Part("reasoning", text, at, block, sealed=True, encrypted_chars=len(signature))

@@ -21,8 +21,8 @@ from token_budget.formats.langchain import LANGCHAIN
 from token_budget.formats.openai_chat import OPENAI_CHAT
 from token_budget.formats.openai_responses import OPENAI_RESPONSES
 from token_budget.formats.pydantic_ai import PYDANTIC_AI
-from token_budget.formats.vercel_ai import VERCEL_AI
 from token_budget.formats.tools import read_tools
+from token_budget.formats.vercel_ai import VERCEL_AI
 from token_budget.models.profile import Model
 
 # The first to claim a message gets it, so a format goes ahead of those that it resembles.
@@ -44,6 +44,7 @@ REQUEST_FIELDS = frozenset(
     spelling for each in FORMATS.values() for field in each.request_fields for spelling in (field, camel_case(field))
 )
 _BY_LIST_KEY = {"messages": OPENAI_CHAT} | {f.list_key: f for f in FORMATS.values() if f.list_key != "messages"}
+_OTHER_LISTS = REQUEST_FIELDS | {"content", "parts", "output"}
 _MESSAGES_PER_CHECKPOINT = 5_000
 _DEFAULTS = vars(Preamble())
 
@@ -61,7 +62,27 @@ def listed_messages(body: Json, label: str) -> tuple[str, list[Any]]:
             if not isinstance(listed, list):
                 raise InputError(f"`{key}` in {label} must be a list of messages.")
             return key, listed
-    raise InputError(f"{label} has no `messages`, `input` or `contents`.")
+    keys = keys_of_histories(body)
+    if len(keys) == 1:
+        return keys[0], body[keys[0]]
+    if keys:
+        named = " and ".join(f"`{key[:40]}`" for key in keys[:5])
+        raise InputError(f"{label} has lists of messages under {named}. Put the one that is meant under `messages`.")
+    raise InputError(f"{label} has no `messages`, `input` or `contents`, and no other list of messages.")
+
+
+def keys_of_histories(body: Json) -> list[str]:
+    """Agents save a history under a name of their own, as SWE-agent does under `history`."""
+    firsts = {key: value[0] for key, value in body.items() if isinstance(value, list) and value}
+    return [
+        key
+        for key, first in firsts.items()
+        if key not in _OTHER_LISTS and isinstance(first, dict) and ("role" in first or _claimant(first))
+    ]
+
+
+def _claimant(raw: Json) -> Format | None:
+    return next((each for each in FORMATS.values() if each.claims(raw)), None)
 
 
 def recognise(messages: Sequence[Any], body: Json, model: Model) -> Format:
@@ -72,7 +93,7 @@ def recognise(messages: Sequence[Any], body: Json, model: Model) -> Format:
     objects = [raw for raw in messages if isinstance(raw, dict)]
     for raw in objects:
         is_plain = len(raw) == 2 and "role" in raw and type(raw.get("content")) is str and raw["role"] != "tool"
-        if not is_plain and (found := next((each for each in FORMATS.values() if each.claims(raw)), None)):
+        if not is_plain and (found := _claimant(raw)):
             return found
     claiming = (each for each in FORMATS.values() if each.claims_plain(objects, body, each.name == model.native_format))
     return next(claiming, OPENAI_CHAT)
@@ -80,7 +101,7 @@ def recognise(messages: Sequence[Any], body: Json, model: Model) -> Format:
 
 def read_history(format: Format, messages: Sequence[Any], body: Json, model: Model) -> tuple[Format, Transcript]:
     """The history, and its format with the rules that this request's tools and model add."""
-    preamble = read_preamble(format, body)
+    preamble = read_preamble(format, {**body, format.list_key: messages})
     if async_tools := {tool.name for tool in preamble.tools if tool.runs_async}:
         format = replace(format, read=partial(_with_open_calls, format.read, async_tools))
     transcript = Transcript(format.name, format.as_shown(_read_messages(format, messages)), preamble)

@@ -26,8 +26,10 @@ _TO_4_6 = Overheads(
     serial_calls=4,
     output_schema=81,
     thinking_budget=29,
+    loaded_tools=10,
+    summary=98,
 )
-_FROM_4_8 = replace(_TO_4_6, system_text=1, message=2, call=25, output_schema=110, deferred_tools=90)
+_FROM_4_8 = replace(_TO_4_6, system_text=1, message=2, call=25, output_schema=110, deferred_tools=94, loaded_tools=28)
 # The first row that a model has reached applies: first version, name, overheads, the tags around one argument.
 _GENERATIONS = (
     ((4, 8), "Claude 4.8", _FROM_4_8, 13),
@@ -57,7 +59,7 @@ _BUILT_IN_TOOLS = {"computer_toolset": 4_520, "browser_toolset": 6_610, "compute
 _BUILT_IN_TOOLS |= {"tool_search": 190, "memory": 1_070, "advisor": 700, "web_search": 1_700, "web_fetch": 500}
 _BUILT_IN_TOOLS |= {"code_execution_20250522": 450, "code_execution": 1_750}
 _BUILT_IN_TO_4_6 = _BUILT_IN_TOOLS | {"bash": 244, "text_editor": 745}
-_BUILT_IN_FROM_4_7 = _BUILT_IN_TOOLS | {"bash": 325, "text_editor": 974}
+_BUILT_IN_FROM_4_7 = _BUILT_IN_TOOLS | {"bash": 325, "text_editor": 974, "tool_search": 270}
 _KEEPS_ALL_THINKING_FROM = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5)}
 
 

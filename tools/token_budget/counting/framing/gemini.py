@@ -29,8 +29,8 @@ def _by_version(model: Model) -> Framing:
     version = model.version or _NEWEST
     media = gemini_media(version)
     if version < (2, 5) or model.is_on_vertex:
-        spellers = (_tool_strings, _schema_strings, media, _part_strings, _part_strings)
-        return Framing("Gemini 2.0 and Vertex AI", Overheads(), _FREE_SIGNATURES, *spellers, name_repeats=2)
+        strings = (_tool_strings, _schema_strings, media, _part_strings, _part_strings)
+        return Framing("Gemini 2.0 and Vertex AI", Overheads(), _FREE_SIGNATURES, *strings, name_repeats=2)
     if version < (3, 0):
         overheads = replace(_TURNS, tool=1, call=11)
         spellers = (_python_tools, None, media, _json_part, _json_part)

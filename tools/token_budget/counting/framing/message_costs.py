@@ -152,14 +152,22 @@ class MessagePricer:
             extracted = round(text_tokens[estimate.text] * estimate.text_scale)
             margin = estimate.margin_tokens + math.ceil(extracted * _EXTRACTED_TEXT_MARGIN)
             yield estimate.tokens + extracted, Doubt(margin, estimate.note)
-        if part.kind in ("opaque", "state"):
-            hidden = round(part.encrypted_chars * _OPAQUE_TOKENS_PER_CHAR)
-            if part.kind == "state" and hidden:
+        if part.kind in ("opaque", "state") and not isinstance(part.block, str):  # A string is all there is to it.
+            overheads = self._framing.overheads
+            if _type_of(part).startswith("compaction"):
+                frame = overheads.summary
                 hidden = round(max(part.encrypted_chars - _SUMMARY_ENVELOPE_CHARS, 0) * _SUMMARY_TOKENS_PER_CHAR)
+            else:
+                frame = overheads.call if part.kind == "opaque" and part.call_id and part.text else 0
+                hidden = round(part.encrypted_chars * _OPAQUE_TOKENS_PER_CHAR)
             note = f"A block of type {_type_of(part)!r} is estimated from the text and ciphertext in it."
-            yield hidden, Doubt(math.ceil((visible_tokens + hidden) * _OPAQUE_MARGIN), note)
+            yield frame + hidden, Doubt(math.ceil((visible_tokens + hidden) * _OPAQUE_MARGIN), note)
 
 
 def _type_of(part: Part) -> str:
     """A block that has no `type` is named by its first key."""
-    return str(part.block.get("type") or next((key for key, value in part.block.items() if value), ""))[:40]
+    return str(
+        part.block.get("type")
+        or part.block.get("part_kind")
+        or next((key for key, value in part.block.items() if value), "")
+    )[:40]

@@ -12,7 +12,7 @@ from token_budget.counting.framing.shapes import NO_DEFAULT, Shape, ShapeReader,
 from token_budget.models.profile import Model
 
 _MESSAGES = Overheads(
-    request=3, system_text=4, message=4, participant_name=1, further_text=1, reasoning=3, call=5, loaded_tools=60
+    request=3, system_text=4, message=4, participant_name=1, further_text=1, reasoning=3, call=5, loaded_tools=80
 )
 _CHAT_4 = replace(
     _MESSAGES, parallel_calls=15, further_call=6, parallel_name=-1, named_tool=6, output_schema=10, implied_system=3
@@ -33,7 +33,7 @@ _RETENTION: tuple[tuple[tuple[int, int], Retention], ...] = (
     ((0, 0), "current_turn"),
 )
 # No sizes are published. These come from bills, per call of the model.
-_BUILT_IN_TO_4 = {"tool_search": 350, "file_search": 850, "code_interpreter": 600, "image_generation": 340}
+_BUILT_IN_TO_4 = {"tool_search": 380, "file_search": 850, "code_interpreter": 600, "image_generation": 340}
 _BUILT_IN_FROM_5 = _BUILT_IN_TO_4 | {"web_search_options": 300, "web_search": 4_200}
 _TYPE_NAMES = {"integer": "number", "": "any"}
 _UNSHOWN_SCHEMA_KEYS = ("required", "additionalProperties")
@@ -54,6 +54,7 @@ def openai_framing(model: Model, responses: bool) -> Framing:
         name_repeats=2,
         shows_chosen_tool=family != "gpt-5",
         built_in_tools=_BUILT_IN_FROM_5 if family == "gpt-5" else _BUILT_IN_TO_4,
+        hides_idle_search=True,
         evidence="exact" if exact else "fitted" if known else "assumed",
     )
 

@@ -19,6 +19,8 @@ class PreambleCost(NamedTuple):
     notes: tuple[str, ...]
     plain: bool
     """It holds nothing but, at most, one text of instructions."""
+    search_tokens: int
+    """The part of `tool_tokens` that goes once no deferred tool is left to find."""
 
 
 def preamble_cost(preamble: Preamble, framing: Framing, counter: TextCounter) -> PreambleCost:
@@ -46,7 +48,9 @@ def preamble_cost(preamble: Preamble, framing: Framing, counter: TextCounter) ->
     system_tokens = sum(system) + overheads.system_text * len(system)
     notes = _notes(preamble, built_in)
     plain = not (preamble.tools or preamble.output_schema or len(system) > 1)
-    return PreambleCost(system_tokens, max(tool_tokens, 0), setting_tokens, margin_tokens, notes, plain)
+    searches = [tool for tool in built_in if tool.built_in == "tool_search" and framing.hides_idle_search]
+    search_tokens = sum(_built_in_tokens(tool, framing) for tool in searches)
+    return PreambleCost(system_tokens, max(tool_tokens, 0), setting_tokens, margin_tokens, notes, plain, search_tokens)
 
 
 def _tool_use_tokens(preamble: Preamble, framing: Framing) -> int:

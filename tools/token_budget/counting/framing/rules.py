@@ -59,6 +59,8 @@ class Overheads:
     implied_system: int = 0
     """The system message that is opened for either tools or an output schema, if the request has none."""
     thinking_budget: int = 0
+    summary: int = 0
+    """The words around the provider's own summary."""
 
 
 @dataclass(frozen=True)
@@ -100,5 +102,7 @@ class Framing:
     """The published size of the instructions for tool use, by tool choice."""
     built_in_tools: Mapping[str, int] = field(default_factory=dict)
     """The sizes of the provider's own tools, published or measured, by the start of their type."""
+    hides_idle_search: bool = False
+    """The hosted tool search leaves the prompt once every deferred tool is loaded."""
     evidence: Literal["exact", "fitted", "assumed"] = "fitted"
     """`exact`: the overheads of plain text messages are known to the token."""
