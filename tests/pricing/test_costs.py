@@ -76,6 +76,15 @@ def test_an_unknown_model_is_an_error_with_the_nearest_names_and_the_tables_vers
         estimate("claude-sonnet-4-50", 1_000)
 
 
+@pytest.mark.parametrize("family", ["sonnet", "opus", "Haiku", "opus[1m]", "claude-sonnet"])
+def test_a_familys_name_gets_suggestions_that_have_a_price(family):
+    with pytest.raises(UnknownModelError, match="Nearest names") as raised:
+        estimate(family, 1_000)
+    first = str(raised.value).split(": ")[1].split(",")[0]
+    assert family.lower().removesuffix("[1m]") in first
+    assert estimate_cost(model=first, input_tokens=1_000).cost_usd > 0
+
+
 def test_a_listing_without_rates_is_not_free():
     empty = [
         f"{provider}/{listing.id}"

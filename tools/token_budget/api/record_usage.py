@@ -7,7 +7,8 @@ from pydantic import WithJsonSchema
 
 from token_budget.api import arguments as takes
 from token_budget.api.tool import tool
-from token_budget.pricing.usage import usage_figures, usage_from_figures
+from token_budget.pricing.usage import usage_from_figures
+from token_budget.pricing.usage_figures import usage_figures
 from token_budget.runtime.replies import Reply, Usd
 from token_budget.runtime.workspace import Workspace
 from token_budget.spend import totals as spending

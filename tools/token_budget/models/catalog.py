@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from genai_prices.types import MatchLogic, ModelInfo, ModelPrice, Provider
 
+DAY_SECONDS = 86_400
 _CHECKED_ON = re.compile(r"(?:erified|hecked)(?: on)? (20\d\d-\d\d-\d\d)")
 
 
@@ -45,6 +46,14 @@ class Listing:
         current = self._info.get_prices(at)
         constraint = next((dated.constraint for dated in prices if dated.prices is current), None)
         return _rates(current), getattr(constraint, "start_date", None)
+
+    @functools.cached_property
+    def period_seconds(self) -> int:
+        """Rates change at multiples of this: at midnight UTC, or each quarter of an hour if it has off-peak hours."""
+        prices = self._info.prices
+        constraints = [dated.constraint for dated in prices] if isinstance(prices, list) else []
+        constraints += (variant.constraint for variant in self._info.price_variants or ())
+        return 900 if any(hasattr(constraint, "start_time") for constraint in constraints) else DAY_SECONDS
 
     def service_rates(self, at: datetime, service: str) -> dict[str, Rate]:
         """The rates that replace the standard ones for a service such as `batch`. Empty if none are listed."""

@@ -39,6 +39,8 @@ _OWN_NAMES = {
     "databricks": re.compile(r"databricks-"),
     "perplexity": re.compile(r"sonar"),
 }
+# OpenAI's hosted image tool uses these, which genai-prices 0.4.2 lacks. LiteLLM 1.116 lists them at the older rates.
+_SAME_RATES = {f"gpt-image-2.6-{kind}": (f"gpt-image-2.5-{kind}",) for kind in ("sunburst", "flare")}
 _FINE_TUNED = re.compile(r"ft:([^:]+).*|(.+)\.ft-.*")
 _CLOUD_REVISION = re.compile(r"(?:-v\d+|-\d(?=:))(?::\d+(?::\d+k)?)?$")
 _CHANNEL = re.compile(r"-(?:latest|preview|exp|customtools|[01]\d-?[0-3]\d|[01]\d-20\d\d|2\d[01]\d)$")
@@ -51,7 +53,8 @@ def find_listing(model: str) -> Listing | None:
     if fine_tuned := _FINE_TUNED.fullmatch(name):
         name = f"ft:{fine_tuned[1] or fine_tuned[2]}"
     if provider is None:
-        return next(filter(None, (_find_at(maker, name) for maker in _MAKERS)), None)
+        names = (name, *_SAME_RATES.get(undated(name), ()))
+        return next(filter(None, (_find_at(maker, each) for each in names for maker in _MAKERS)), None)
     for spelling in _spellings_at(provider, name):
         if found := _find_at(provider, spelling):
             return found
@@ -72,7 +75,12 @@ def nearest_names(model: str) -> tuple[str, ...]:
             if (provider in _MAKERS[:2] or wanted[:3] in listing.id.lower()) and listing.rates(now)[0]:
                 typed = listing.id if provider in _MAKERS else f"{provider}/{listing.id}"
                 by_short_name.setdefault(spelling_key(listing.id.rpartition("/")[2]), typed)
-    return tuple(by_short_name[name] for name in difflib.get_close_matches(spelling_key(wanted), by_short_name, n=3))
+    key = spelling_key(wanted)
+    # A family's name alone, such as `sonnet`, stands for whichever version a client picks: offer the newest.
+    relatives = [name for name, typed in by_short_name.items() if f"-{key}-" in f"-{name}-" and "/" not in typed]
+    relatives.sort(key=lambda name: ([-int(part) for part in re.findall(r"(?<=-)\d\b", name)] + [0], len(name)))
+    nearest = dict.fromkeys([*relatives[:3], *difflib.get_close_matches(key, by_short_name, n=3)])
+    return tuple(by_short_name[name] for name in nearest)[:3]
 
 
 def _split_provider(name: str) -> tuple[str | None, str]:

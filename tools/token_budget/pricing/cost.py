@@ -6,14 +6,19 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
+from token_budget.models.names import bare_model_name
 from token_budget.pricing.rates import PriceList, price_list, unpriced
 from token_budget.pricing.usage import Service, Usage
 from token_budget.runtime.config import Config
 
 _MILLION = 1_000_000
 _THOUSAND = 1_000
-_SECONDS_OF_ONE_RATE = 900  # Rates change at midnight UTC, and off-peak hours start on a quarter of an hour.
 _US_ONLY_FACTOR = Decimal("1.1")  # Anthropic's pricing page, "Data residency pricing".
+_MEDIA_UNITS = {
+    "input": ("input_{}_mtok", "input_mtok"),
+    "cache_read": ("cache_{}_read_mtok", "cache_read_mtok", "input_{}_mtok", "input_mtok"),
+    "output": ("output_{}_mtok", "output_mtok"),
+}
 
 
 class Charge(NamedTuple):
@@ -42,17 +47,26 @@ class Pricer:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._price_lists: dict[tuple[str, Service, float], PriceList] = {}
+        self._period_seconds: dict[str, int] = {}
 
     def price(self, model: str, usage: Usage, at: datetime | None = None) -> Cost:
         at = at or datetime.now(UTC)
-        key = (model, usage.service, at.timestamp() // _SECONDS_OF_ONE_RATE)
-        if key not in self._price_lists:
-            self._price_lists[key] = price_list(model, self._config, at, usage.service)
-        cost = cost_of(usage, self._price_lists[key])
+        if usage.fallback_model and bare_model_name(usage.fallback_model) != bare_model_name(model):
+            model = usage.fallback_model
+        cost = cost_of(usage, self.price_list(model, usage.service, at))
         if not usage.side_requests:
             return cost
         side_usd = sum(self.price(own or model, side, at).total_usd for own, side in usage.side_requests)
         return Cost({**cost.charges, "side_requests": Charge(1, Decimal(side_usd), 1)})
+
+    def price_list(self, model: str, service: Service, at: datetime) -> PriceList:
+        seconds = at.timestamp()
+        period_seconds = self._period_seconds.get(model, 1)
+        if (prices := self._price_lists.get((model, service, seconds // period_seconds))) is None:
+            prices = price_list(model, self._config, at, service)
+            self._period_seconds[model] = prices.period_seconds
+            self._price_lists[model, service, seconds // prices.period_seconds] = prices
+        return prices
 
 
 def price(model: str, usage: Usage, config: Config, at: datetime | None = None) -> Cost:
@@ -65,12 +79,17 @@ def cost_of(usage: Usage, prices: PriceList) -> Cost:
     for part, quantity, units in _parts(usage, prices):
         if not quantity:
             continue
-        unit = next((unit for unit in units if unit in prices.rates), None)
-        if unit is None:
+        for unit in units:
+            if unit in prices.rates:
+                break
+        else:
             raise unpriced(prices.model, f"{prices.model} has no known rate for {part.replace('_', ' ')}.")
         rate = prices.rates[unit]
         # The whole prompt, cached part included, picks the tier, and the tier holds for every token.
-        rate_usd = next((usd for start, usd in reversed(rate.tiers) if usage.input_tokens > start), rate.base)
+        rate_usd = rate.base
+        for start, usd in rate.tiers:
+            if usage.input_tokens > start:
+                rate_usd = usd
         if usage.us_only and unit.endswith("_mtok"):
             rate_usd *= _US_ONLY_FACTOR
         quantity += charges[part].quantity if part in charges else 0
@@ -80,17 +99,18 @@ def cost_of(usage: Usage, prices: PriceList) -> Cost:
 
 def _parts(usage: Usage, prices: PriceList) -> Iterator[tuple[str, int, tuple[str, ...]]]:
     """Each part of the bill, its quantity, and the units that can price it, the most exact first."""
-    yield "input", usage.uncached_tokens - usage.audio_input_tokens, ("input_mtok",)
-    yield "audio_input", usage.audio_input_tokens, ("input_audio_mtok", "input_mtok")
-    yield "cache_read", usage.cache_read_tokens, ("cache_read_mtok", "input_mtok")
+    text = {"input": usage.uncached_tokens, "cache_read": usage.cache_read_tokens, "output": usage.output_tokens}
+    for (modality, part), tokens in usage.media_tokens.items():
+        text[part] -= tokens
+        yield f"{modality}_{part}", tokens, tuple(unit.format(modality) for unit in _MEDIA_UNITS[part])
+    yield "input", text["input"], ("input_mtok",)
+    yield "cache_read", text["cache_read"], ("cache_read_mtok", "input_mtok")
     for lifetime, tokens in usage.cache_write_tokens.items():
         if lifetime is None or not prices.lifetimes or lifetime == prices.lifetimes[0]:
             yield "cache_write", tokens, ("cache_write_mtok", "input_mtok")
         else:
             yield f"cache_write_{lifetime}", tokens, (f"cache_write_{lifetime}_mtok",)
-    yield "output", usage.output_tokens - usage.audio_output_tokens - usage.image_output_tokens, ("output_mtok",)
-    yield "audio_output", usage.audio_output_tokens, ("output_audio_mtok", "output_mtok")
-    yield "image_output", usage.image_output_tokens, ("output_image_mtok", "output_mtok")
+    yield "output", text["output"], ("output_mtok",)
     if "web_searches_kcount" in prices.rates:
         yield "web_searches", usage.web_searches, ("web_searches_kcount",)
     if "requests_kcount" in prices.rates:

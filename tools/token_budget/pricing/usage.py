@@ -1,69 +1,19 @@
-"""What a request used, in one shape for every provider, and the readers of the providers' own shapes."""
+"""What a request used, in one shape for every provider."""
 
 import dataclasses
-import functools
-import re
 import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
-from token_budget.core.errors import InputError, LimitError
+from token_budget.core.errors import InputError
+from token_budget.pricing.usage_figures import Figures, lacks_counts, usage_figures
+from token_budget.pricing.usage_paths import MODALITIES, Layout, layout_of
 
 Service = Literal["standard", "batch", "flex", "priority", "fast", "ultrafast"]
 
 _MAX_COUNT = 10**12
-_MAX_DEPTH = 4
-_MAX_FIGURES = 5_000
-_MAX_TEXT = 300
 _SERVICES: dict[str, Service] = {name: name for name in get_args(Service)}
-_USAGE_IN_A_RESPONSE = ("usage", "usage_metadata", "usageMetadata", "usage_details")
-_BESIDES = ("compaction", "advisor_message")
-_WRITES_BY_LIFETIME = re.compile(r"(?:^|\.)(?:ephemeral|ttl)_(\d+[mh])_(?:input_)?tokens$")
-
-# Where each API or framework keeps a figure. The first that is not zero holds, since some report one twice.
-_INPUT = ("prompt_tokens", "input_tokens", "prompt_token_count", "input_token_count")
-_OUTPUT = ("completion_tokens", "output_tokens", "candidates_token_count", "response_token_count", "output_token_count")
-_TOTAL = ("total_tokens", "total_token_count")
-_REASONING = (
-    "completion_tokens_details.reasoning_tokens",
-    "output_tokens_details.reasoning_tokens",
-    "output_token_details.reasoning",
-    "reasoning_output_token_count",
-    "reasoning_tokens",
-)
-_CACHE_READ = (
-    "cache_read_input_tokens",  # Anthropic, Bedrock
-    "prompt_tokens_details.cached_tokens",  # OpenAI Chat
-    "input_tokens_details.cached_tokens",  # OpenAI Responses
-    "cached_content_token_count",  # Gemini
-    "prompt_cache_hit_tokens",  # DeepSeek
-    "cached_tokens",  # Moonshot
-    "cached_input_tokens",  # Codex
-    "cache_read_tokens",  # Pydantic AI, and `estimate_cost`
-    "cache_read_input_token_count",  # Agent Framework
-    "anthropic.cache_read_input_tokens",
-    "openai.cached_input_tokens",
-    "prompt/cached_tokens",
-    *(f"input_token_details.{tier}cache_read" for tier in ("", "flex_", "priority_")),  # LangChain
-)
-_CACHE_WRITE = (
-    "cache_creation_input_tokens",
-    "cache_write_input_tokens",
-    "prompt_tokens_details.cache_write_tokens",
-    "input_tokens_details.cache_write_tokens",
-    "cache_write_tokens",
-    "cache_creation_input_token_count",
-    "anthropic.cache_creation_input_tokens",
-    *(f"input_token_details.{tier}cache_creation" for tier in ("", "flex_", "priority_")),
-)
-_AUDIO_INPUT = ("prompt_tokens_details.audio_tokens", "input_token_details.audio")
-_AUDIO_OUTPUT = (
-    "completion_tokens_details.audio_tokens",
-    "output_token_details.audio",
-    "candidates_tokens_details.audio",
-)
 
 
 @dataclass(frozen=True)
@@ -75,15 +25,18 @@ class Usage:
     cache_read_tokens: int = 0
     cache_write_tokens: Mapping[str | None, int] = field(default_factory=dict)
     """By lifetime, such as `1h`. None stands for the provider's shortest."""
-    audio_input_tokens: int = 0
-    audio_output_tokens: int = 0
-    image_output_tokens: int = 0
+    media_tokens: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """How much of the uncached `input`, the `cache_read` and the `output` is not text: `("audio", "input")`."""
     web_searches: int = 0
     service: Service = "standard"
     us_only: bool = False
     """Anthropic's data residency, which costs extra."""
     side_requests: tuple[tuple[str | None, "Usage"], ...] = ()
     """What the provider ran besides and left out of the figures above, each with its model if that differs."""
+    fallback_model: str | None = None
+    """The model that answered, where the requested one declined."""
+    unexplained_tokens: int = 0
+    """The reported total less its parts. A surplus is counted in `output_tokens`."""
 
     def __post_init__(self) -> None:
         if self.uncached_tokens < 0:
@@ -103,166 +56,125 @@ class Usage:
 
 def read_usage(reported: object) -> Usage:
     """Read a provider's or framework's usage, as JSON or as an SDK's object, or the response that holds it."""
-    return usage_from_figures(usage_figures(reported))
+    return checked_usage(usage_figures(reported))
 
 
-def usage_figures(reported: object) -> dict[str, Any]:
-    """A usage object's values by dotted path, in snake case. They are plain JSON."""
-    outer = _fields(reported) or {}
-    usage = next((outer[name] for name in _USAGE_IN_A_RESPONSE if outer.get(name) is not None), outer)
-    figures: dict[str, Any] = {}
-    fields = _fields(usage) or {}
-    if isinstance(iterations := fields.get("iterations"), list):  # The others are in the figures already.
-        fields = {
-            **fields,
-            "iterations": [each for each in iterations if (_fields(each) or {}).get("type") in _BESIDES],
-        }
-    _flatten(fields, "", figures, _MAX_DEPTH)
-    if figures.keys().isdisjoint(_INPUT) or figures.keys().isdisjoint(_OUTPUT + _TOTAL):
+def checked_usage(figures: Figures) -> Usage:
+    usage = usage_from_figures(figures)
+    if usage.unexplained_tokens < 0:
+        parts = usage.input_tokens + usage.output_tokens
         raise InputError(
-            f"`usage` lacks an input or an output count; got {reprlib.repr(reported)}. "
-            "Pass the provider's usage object as it came, or `input_tokens` and `output_tokens`."
+            f"`usage` contradicts itself: its total is {parts + usage.unexplained_tokens:,} tokens, but its input and "
+            f"output come to {parts:,}. Correct it, or leave the total out."
         )
-    if isinstance(tier := outer.get("service_tier"), str):
-        figures.setdefault("service_tier", tier)
-    return figures
+    return usage
 
 
-def usage_from_figures(figures: Mapping[str, Any]) -> Usage:
+def usage_from_figures(figures: Figures) -> Usage:
+    """Unlike `checked_usage`, it accepts a total below its parts, as a stored record may have one."""
     usage = _one_request(figures, figures)
     sides: list[tuple[str | None, Usage]] = []
     while f"{(start := f'iterations.{len(sides)}.')}type" in figures:
         side = {name.removeprefix(start): value for name, value in figures.items() if name.startswith(start)}
-        sides.append((str(side["model"]) if "model" in side else None, _one_request(side, figures)))
+        terms = {} if side["type"] == "image_gen" else figures  # The text model's tier is not the image model's.
+        sides.append((str(side["model"]) if "model" in side else None, _one_request(side, terms)))
     return dataclasses.replace(usage, side_requests=tuple(sides)) if sides else usage
 
 
-def _one_request(figures: Mapping[str, Any], terms: Mapping[str, Any]) -> Usage:
-    count = functools.partial(_count, figures)
-    reads, writes = count(*_CACHE_READ), _writes(figures)
+def _one_request(figures: Figures, terms: Figures) -> Usage:
+    layout = layout_of(tuple(figures))
+    if "input" not in layout.paths or layout.paths.keys().isdisjoint(("output", "total")):
+        raise lacks_counts(figures)
+    counts = {name: _count(figures, paths) for name, paths in layout.paths.items()}
+    reads, writes = counts.get("cache_read", 0), _writes(figures, layout, counts.get("cache_write", 0))
+    _refuse_unread_cache(figures, layout, reads, sum(writes.values()))
     cached = reads + sum(writes.values())
-    if not cached:
-        _refuse_unread_cache(figures)
-    input_tokens, output_tokens = count(*_INPUT), count(*_OUTPUT)
-    if _input_leaves_out_cache(figures, input_tokens, cached):
-        input_tokens += cached
-    input_tokens += count("tool_use_prompt_token_count")
-    output_tokens += count("thoughts_token_count")
-    if figures.keys().isdisjoint(_OUTPUT):
-        output_tokens = max(output_tokens, count(*_TOTAL) - input_tokens)
-    # Gemini's and xAI's reasoning is outside the output, also behind other APIs. Only the total gives that away.
-    reasoning = count(*_REASONING)
-    if reasoning and count(*_TOTAL) >= input_tokens + output_tokens + reasoning:
-        output_tokens += reasoning
-    audio = count(*_AUDIO_INPUT, "prompt_tokens_details.audio") - count("cache_tokens_details.audio")
-    audio_output = min(count(*_AUDIO_OUTPUT), output_tokens)
+    input_tokens, output_tokens, unexplained = _whole_counts(figures, layout, counts, cached)
+    whole = {"input": input_tokens - cached, "cache_read": reads, "output": output_tokens}
     return Usage(
         input_tokens,
         output_tokens,
         reads,
         writes,
-        audio_input_tokens=max(0, min(audio, input_tokens - cached)),
-        audio_output_tokens=audio_output,
-        image_output_tokens=min(count("candidates_tokens_details.image"), output_tokens - audio_output),
-        web_searches=count("server_tool_use.web_search_requests"),
+        media_tokens=_media(counts, whole) if layout.has_media else {},
+        web_searches=counts.get("web_searches", 0),
         service=_service(terms),
         us_only=terms.get("inference_geo") == "us",
+        fallback_model=str(figures["fallback_model"]) if "fallback_model" in figures else None,
+        unexplained_tokens=unexplained,
     )
 
 
-def _count(figures: Mapping[str, Any], *paths: str) -> int:
+def _count(figures: Figures, paths: tuple[str, ...]) -> int:
     for path in paths:
-        if (value := figures.get(path)) is not None:
-            if type(value) not in (int, float) or not 0 <= value <= _MAX_COUNT or value % 1:
-                raise InputError(f"`usage.{path}` must be a whole number from 0 to 10^12; got {reprlib.repr(value)}.")
-            if value:
-                return int(value)
+        value = figures[path]
+        if type(value) not in (int, float) or not 0 <= value <= _MAX_COUNT or value % 1:
+            raise InputError(f"`usage.{path}` must be a whole number from 0 to 10^12; got {reprlib.repr(value)}.")
+        if value:
+            return int(value)
     return 0
 
 
-def _writes(figures: Mapping[str, Any]) -> dict[str | None, int]:
-    writes: dict[str | None, int] = {}
-    for path in figures:
-        if (found := _lifetime_in(path)) and (tokens := _count(figures, path)):
-            writes[found] = tokens
-    if (rest := _count(figures, *_CACHE_WRITE) - sum(writes.values())) > 0:
+def _writes(figures: Figures, layout: Layout, all_tokens: int) -> dict[str | None, int]:
+    writes: dict[str | None, int] = {
+        lifetime: tokens for path, lifetime in layout.write_lifetimes.items() if (tokens := _count(figures, (path,)))
+    }
+    if (rest := all_tokens - sum(writes.values())) > 0:
         writes[None] = rest
     return writes
 
 
-@functools.lru_cache(maxsize=1_024)
-def _lifetime_in(path: str) -> str | None:
-    found = _WRITES_BY_LIFETIME.search(path)
-    return found[1] if found and not path.startswith("iterations.") else None
+def _whole_counts(figures: Figures, layout: Layout, counts: Mapping[str, int], cached: int) -> tuple[int, int, int]:
+    """The whole prompt, the whole output, and how far the reported total is from what its parts explain."""
+    reported_input = counts["input"] + counts.get("tool_input", 0)
+    output_tokens = counts.get("output", 0) + counts.get("thoughts", 0)
+    surplus = counts["total"] - reported_input - output_tokens if counts.get("total") else 0
+    adds_cache = layout.input_excludes_cache or _is_old_agent_framework(figures, reported_input, cached)
+    if cached and (adds_cache or surplus == cached != counts.get("reasoning")):
+        reported_input += cached
+        surplus = surplus and surplus - cached  # Some totals leave the cached part out as well.
+    # Gemini's and xAI's reasoning is outside the output, also behind other APIs. Only the total gives that away.
+    is_explained = surplus == counts.get("reasoning") or (surplus > 0 and "output" not in counts)
+    return reported_input, output_tokens + max(surplus, 0), 0 if is_explained else surplus
 
 
-def _input_leaves_out_cache(figures: Mapping[str, Any], input_tokens: int, cached: int) -> bool:
-    if "input_token_count" in figures:  # Agent Framework passed Anthropic's figure on before it had its own names.
-        is_older = figures.keys().isdisjoint(("cache_read_input_token_count", "cache_creation_input_token_count"))
-        return any(path.startswith("anthropic.") for path in figures) and (is_older or input_tokens < cached)
-    if "input_tokens" not in figures or "prompt_tokens" in figures or "cached_input_tokens" in figures:
+def _is_old_agent_framework(figures: Figures, input_tokens: int, cached: int) -> bool:
+    """Before it had its own names for the cache, it passed on Anthropic's input count, which leaves the cache out."""
+    if "input_token_count" not in figures:
         return False
-    own_names = ("cache_read_input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens")
-    return any(path in own_names or path.startswith("cache_creation.") for path in figures)
+    lacks_own_names = figures.keys().isdisjoint(("cache_read_input_token_count", "cache_creation_input_token_count"))
+    return any(path.startswith("anthropic.") for path in figures) and (lacks_own_names or input_tokens < cached)
 
 
-def _refuse_unread_cache(figures: Mapping[str, Any]) -> None:
-    for path, value in figures.items():
-        if (
-            value
-            and "cache" in path
-            and type(value) is int
-            and not re.search(r"miss|no_cache|uncached|^iterations", path)
-        ):
+def _media(counts: Mapping[str, int], whole: Mapping[str, int]) -> dict[tuple[str, str], int]:
+    media = {}
+    for part, room in whole.items():
+        for modality in MODALITIES:
+            tokens = counts.get(f"{modality}_{part}", 0)
+            if part == "input":  # Providers count the cached media in it too.
+                tokens -= counts.get(f"{modality}_cache_read", 0)
+            if (tokens := min(tokens, room)) > 0:
+                media[modality, part] = tokens
+                room -= tokens
+    return media
+
+
+def _refuse_unread_cache(figures: Figures, layout: Layout, reads: int, writes: int) -> None:
+    """An unknown cache field is harmless only where a known one gave the figure that it may repeat."""
+    for path in layout.other_cache_paths:
+        is_write = "writ" in path or "creat" in path
+        if type(figures[path]) is int and figures[path] and not (writes if is_write else reads):
             raise InputError(
                 f"`usage.{path[:80]}` is not a known field, so its tokens would be mispriced. Pass the provider's "
                 "own object, or `input_tokens` (the whole prompt), `cache_read_tokens` and `cache_write_tokens`."
             )
 
 
-def _service(figures: Mapping[str, Any]) -> Service:
+def _service(figures: Figures) -> Service:
+    if figures.get("speed") == "fast":
+        return "fast"
     tier = str(figures.get("service_tier") or figures.get("traffic_type")).lower().rpartition("_")[2]
-    if tier == "priority" and "cache_read_input_tokens" in figures:
-        tier = "standard"  # Anthropic's priority tier is a commitment, not a rate.
-    by_langchain = (name for name in ("flex", "priority") if f"input_token_details.{name}" in figures)
-    return "fast" if figures.get("speed") == "fast" else _SERVICES.get(next(by_langchain, tier), "standard")
-
-
-def _fields(value: object) -> Mapping[Any, Any] | None:
-    if isinstance(value, (dict, Mapping)):
-        return value
-    # A Pydantic model keeps the fields that its class does not declare apart from the others.
-    return {**vars(value), **(getattr(value, "model_extra", None) or {})} if hasattr(value, "__dict__") else None
-
-
-def _flatten(fields: Mapping[Any, Any], start: str, figures: dict[str, Any], depth: int) -> None:
-    for name, value in fields.items():
-        path = start + _snake_case(name)
-        if isinstance(value, (int, float)):
-            figures[path] = value
-        elif isinstance(value, str):
-            figures[path] = value[:_MAX_TEXT]
-        elif isinstance(value, Integral):
-            figures[path] = int(value)
-        elif value is not None:
-            inner = dict(map(_named_entry, range(len(value)), value)) if isinstance(value, list) else _fields(value)
-            figures[path] = f"a {type(value).__name__}"  # So that it is refused if a count belongs here.
-            if inner and depth:
-                _flatten(inner, f"{path}.", figures, depth - 1)
-        if len(figures) > _MAX_FIGURES:
-            raise LimitError(f"`usage` has more than {_MAX_FIGURES:,} fields. Pass the usage object alone.")
-
-
-def _named_entry(index: int, entry: object) -> tuple[str, Any]:
-    """Gemini lists tokens by modality and Bedrock by lifetime; other lists go by position."""
-    fields = _fields(entry) or {}
-    if modality := fields.get("modality"):
-        return str(getattr(modality, "value", modality)).lower(), fields.get("tokenCount", fields.get("token_count"))
-    if lifetime := fields.get("ttl"):
-        return f"ttl_{lifetime}_tokens", fields.get("inputTokens")
-    return str(index), entry
-
-
-@functools.lru_cache(maxsize=1_024)
-def _snake_case(name: object) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name)).lower()
+    for name in ("flex", "priority"):
+        if f"input_token_details.{name}" in figures:  # LangChain
+            tier = name
+    return _SERVICES.get(tier, "standard")
