@@ -1,3 +1,4 @@
+import gzip
 import json
 import sqlite3
 import subprocess
@@ -6,13 +7,12 @@ import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
 from token_budget import FileError, InputError, Workspace, check_spend, estimate_cost, record_usage
-from token_budget.clients.bill import BilledReply
-from token_budget.spend.totals import Spend, add_replies
-from token_budget.store.ledger import RecordedRequest, Totals, writing_ledger
+from token_budget.store.ledger import Ledger, RecordedRequest, Totals, writing_ledger
 
 pytestmark = pytest.mark.usefixtures("house")
 
@@ -103,6 +103,74 @@ def test_usage_without_a_price_stops_the_run_until_it_has_one(configure):
     configure("[models.guest]\ninput_usd_per_mtok = 3\noutput_usd_per_mtok = 3")
     spend = check_spend(run="a")
     assert (spend.stop, spend.cost_usd, spend.daily_cost_usd) == (False, Decimal("3.002"), Decimal("3.002"))
+    assert check_spend(run="b").daily_cost_usd == Decimal("3.002")
+
+
+def test_records_without_a_price_are_tried_once_for_each_change_of_prices(configure, monkeypatch):
+    for batch in (True, False, False, True):
+        record(1_000_000, model="guest", run="a", batch=batch)
+    configure("[models.guest]\ninput_usd_per_mtok = 3\noutput_usd_per_mtok = 3")
+    assert check_spend(run="b").daily_cost_usd == 6
+    spend = check_spend(run="a")
+    assert (spend.cost_usd, spend.unpriced_requests, "batch_factor" in spend.reason) == (6, 2, True)
+    with monkeypatch.context() as patch:
+        patch.delattr(Ledger, "unpriced_runs")
+        assert record(500_000, run="a").run_cost_usd == 7
+    configure("[models.guest]\ninput_usd_per_mtok = 1\noutput_usd_per_mtok = 1\nbatch_factor = 0.5")
+    spend = check_spend(run="a")
+    assert (spend.stop, spend.cost_usd, spend.daily_cost_usd, spend.warnings) == (False, 8, 8, None)
+
+
+def test_the_unnamed_run_is_this_projects_of_today(tmp_path, monkeypatch):
+    here, there = (Workspace(tmp_path / name) for name in ("here", "there"))
+    recorded = record(5_000_000, workspace=here)
+    assert (recorded.stop, check_spend(workspace=here).stop, check_spend(workspace=there).stop) == (True, True, False)
+
+    class Tomorrow(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            return datetime.now(zone) + timedelta(days=1)
+
+    monkeypatch.setattr("token_budget.spend.runs.datetime", Tomorrow)
+    assert check_spend(workspace=here).cost_usd == 0
+    assert check_spend(run=recorded.run).cost_usd == 10
+
+
+def test_a_total_above_its_parts_is_priced_as_output_with_a_warning():
+    recorded = record_usage(model="house", usage={"prompt_tokens": 0, "completion_tokens": 100, "total_tokens": 1_000})
+    assert (recorded.cost_usd, "900 tokens more" in recorded.warnings[0]) == (Decimal("0.01"), True)
+
+
+def test_searches_without_a_rate_are_not_left_out_silently():
+    usage = {"input_tokens": 1, "output_tokens": 1, "server_tool_use": {"web_search_requests": 2}}
+    assert "web searches" in record_usage(model="house", usage=usage).warnings[0]
+
+
+def test_the_users_rates_hold_for_every_tier():
+    usage = {"prompt_tokens": 500_000, "completion_tokens": 0}
+    assert record_usage(model="house", usage={"usage": usage, "service_tier": "priority"}).cost_usd == 1
+
+
+def test_a_ledger_of_format_1_opens_whole(configure):
+    """The file was written by version 0.1.0: see data/README.md."""
+    path = Workspace().data_folder / "ledger.sqlite3"
+    path.write_bytes(gzip.decompress((Path(__file__).parent / "data/ledger-1.sqlite3.gz").read_bytes()))
+
+    def rows():
+        with closing(sqlite3.connect(path)) as connection:
+            return connection.execute("SELECT * FROM requests").fetchall()
+
+    before = rows()
+    nightly = check_spend(run="nightly")
+    assert (nightly.requests, nightly.cost_usd, nightly.input_tokens) == (3, Decimal("0.292"), 180_000)
+    assert (nightly.cache_read_tokens, nightly.output_tokens, nightly.growth_tokens) == (90_000, 3_000, 30_000)
+    assert (check_spend(run="default").cost_usd, check_spend().stop) == (Decimal("10.25"), False)
+    assert check_spend(run="local").unpriced_requests == 2
+    assert rows() == before
+    assert record(1, run="nightly", request_id="r1").duplicate
+    configure("[models.guest]\ninput_usd_per_mtok = 3\noutput_usd_per_mtok = 3")
+    assert check_spend(run="local").cost_usd == 6
+    assert check_spend(period="all").ledger_cost_usd == Decimal("16.542")
 
 
 def test_a_recorded_cost_outlives_a_change_of_price(configure):
@@ -216,7 +284,7 @@ def test_a_log_prices_each_reply_once_by_its_own_model_date_and_lifetime(tmp_pat
     replies = [
         ("claude-opus-4-6", long, datetime(2026, 3, 12, tzinfo=UTC)),  # 3, in the long-context tier
         ("claude-opus-4-6", long, datetime(2026, 3, 13, tzinfo=UTC)),  # 1.5
-        ("house", written, Spend().now),  # 0.4 + 0.01
+        ("house", written, datetime.now(UTC)),  # 0.4 + 0.01
     ]
     record(500_000)
     spend = check_spend(transcript=write_log(tmp_path, replies))
@@ -226,27 +294,14 @@ def test_a_log_prices_each_reply_once_by_its_own_model_date_and_lifetime(tmp_pat
 
 
 def test_an_unpriced_model_in_a_log_is_flagged_and_never_free(tmp_path):
-    usage, now = {"input_tokens": 1_000, "output_tokens": 0}, Spend().now
+    usage, now = {"input_tokens": 1_000, "output_tokens": 0}, datetime.now(UTC)
     spend = check_spend(transcript=write_log(tmp_path, [("house", usage, now), ("claude-nonesuch", usage, now)]))
     assert (spend.stop, spend.unpriced_requests, spend.unpriced_models) == (True, 1, ["claude-nonesuch"])
     assert [row.cost_usd for row in spend.by_model] == [Decimal("0.002"), None]
 
 
-def test_the_clients_own_cost_stands_in_where_no_price_is_known(house):
-    usage, spend = {"input_tokens": 1_000, "output_tokens": 0}, Spend()
-    costs = {"house": Decimal(9), "routed": Decimal(2), "free-by-default": Decimal(0)}
-    add_replies(
-        spend,
-        [BilledReply(m, m, 0, *usage.values(), client_cost_usd=usd and float(usd)) for m, usd in costs.items()],
-        house,
-    )
-    assert spend.totals.cost_usd == Decimal("2.002")
-    assert "routed" in spend.warnings()[0]
-    assert list(spend.unpriced) == ["free-by-default"]
-
-
 def test_another_model_is_charged_for_what_a_log_does_not_show(tmp_path):
-    log = write_log(tmp_path, [("claude-sonnet-4-5", {"input_tokens": 20_000, "output_tokens": 5}, Spend().now)])
+    log = write_log(tmp_path, [("claude-sonnet-4-5", {"input_tokens": 20_000, "output_tokens": 5}, datetime.now(UTC))])
     rows = estimate_cost(transcript=log, models=["gpt-4o", "claude-sonnet-4-5"]).models
     assert [round(row.input_tokens, -3) for row in rows] == [20_000, 20_000]
     assert rows[0].accuracy == "estimate"

@@ -1,24 +1,25 @@
 """The `check_spend` tool."""
 
-from decimal import Decimal
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from token_budget.api import arguments as takes
+from token_budget.api.spend_arguments import CapArgument, RunArgument
 from token_budget.api.tool import tool
-from token_budget.conversation.loading import read_client_log
-from token_budget.core.errors import InputError, UnknownModelError
-from token_budget.pricing.cost import price
-from token_budget.pricing.usage import Usage
-from token_budget.runtime.config import Config
+from token_budget.clients.locating import CURRENT, locate_log
+from token_budget.core.errors import InputError
 from token_budget.runtime.replies import Reply, Usd
 from token_budget.runtime.workspace import Workspace
-from token_budget.spend import totals as spending
-from token_budget.store.ledger import reading_ledger
+from token_budget.spend.caps import Caps
+from token_budget.spend.reviews import review_conversation, review_period
+from token_budget.spend.runs import RunGuard
+from token_budget.spend.totals import Spend, Standing
+from token_budget.spend.verdict import Call
 
 _MODELS_SHOWN = 8
-_PROBLEMS_SHOWN = 5
+_NOTHING_RECORDED = 'Nothing is recorded for this run. Pass transcript="current" for this chat, or `period` for all.'
 
 
 class ModelSpend(Reply):
@@ -35,12 +36,19 @@ class RequestSpend(Reply):
 
 
 class SpendCheck(Reply):
-    model: str
+    model: str | None = None
     """Of the next call: the one given, else the latest used."""
     run: str | None = None
     transcript: str | None = None
+    period: str | None = None
     stop: bool
     reason: str | None = None
+    busy: bool | None = None
+    """Only other workers' reservations are in the way: ask again shortly."""
+    reservation: str | None = None
+    """To give to `record_usage`."""
+    enforced: bool | None = None
+    """For a conversation: whether a plugin will stop it at `run_cap_usd`."""
     cost_usd: Usd | None = None
     """Of the requests that have a price. None if there are requests and none has."""
     requests: int
@@ -52,17 +60,19 @@ class SpendCheck(Reply):
     unpriced_models: list[str] | None = None
     client_cost_usd: Usd | None = None
     """The client's own figure, if its log has one."""
+    ledger_cost_usd: Usd | None = None
+    """For a period: what programs recorded, which the other figures leave out."""
     cost_per_request_usd: Usd | None = None
     input_growth: float | None = None
     """The latest prompt as a multiple of the first."""
     growth_tokens: int | None = None
     """The prompt's average growth from one request to the next."""
     next_cost_usd: Usd | None = None
-    run_cap_usd: Usd
+    run_cap_usd: Usd | None = None
     daily_cost_usd: Usd
-    daily_cap_usd: Usd
-    remaining_usd: Usd
-    """Under the nearer cap."""
+    daily_cap_usd: Usd | None = None
+    remaining_usd: Usd | None = None
+    """Under the nearer cap, less what other calls have reserved."""
     by_model: list[ModelSpend] | None = None
     latest_requests: list[RequestSpend] | None = None
     warnings: list[str] | None = None
@@ -72,55 +82,71 @@ class SpendCheck(Reply):
 def check_spend(
     *,
     transcript: Annotated[takes.TranscriptArgument, Field(description='Path of a client log, or "current"')] = None,
-    run: spending.Name | None = None,
-    run_cap_usd: spending.CapArgument = None,
-    daily_cap_usd: spending.CapArgument = None,
+    run: RunArgument = None,
+    period: Annotated[str | None, Field(description="All chats: today, yesterday, week, month, all or a date")] = None,
+    run_cap_usd: CapArgument = None,
+    daily_cap_usd: CapArgument = None,
     next_input_tokens: takes.Tokens = 0,
     next_cache_read_tokens: takes.Tokens = 0,
     next_output_tokens: takes.Tokens = 0,
     model: Annotated[takes.ModelArgument, Field(description="Of the next call")] = None,
+    reserve: Annotated[bool, Field(description="Hold the next call's cost until record_usage")] = False,
     workspace: takes.WorkspaceArgument = None,
 ) -> SpendCheck:
-    """What a conversation (transcript) or a recorded run has cost so far, and whether a cap says `stop`."""
-    workspace = workspace or Workspace()
-    config = workspace.config
-    if run and transcript:
-        raise InputError("Give `run` or `transcript`, not both.")
-    next_call = Usage(next_input_tokens, next_output_tokens, next_cache_read_tokens)
-    caps = spending.caps_usd(config, run_cap_usd, daily_cap_usd)
-    if transcript is None:
-        run = run or spending.DEFAULT_RUN
-        with reading_ledger(workspace.data_folder) as ledger:
-            spend = spending.spend_of_run(ledger, run, config)
-        notes = (
-            [] if spend.by_model else ['Nothing is recorded for this run. For this chat, pass transcript="current".']
-        )
-        return _check(spend, caps, model, next_call, config, notes).model_copy(update={"run": run})
-    path, log = read_client_log(transcript, workspace)
-    spend = spending.spend_of_log(log.replies, workspace)
-    notes = [*log.problems[:_PROBLEMS_SHOWN], *([] if log.replies else ["This log records no usage."])]
-    by_client = [Decimal(str(reply.client_cost_usd)) for reply in log.replies if reply.client_cost_usd is not None]
-    about_log = {"transcript": str(path), "client_cost_usd": sum(by_client) if by_client else None}
-    return _check(spend, caps, model, next_call, config, notes).model_copy(update=about_log)
+    """What a conversation (transcript), a recorded run or a period has cost, and whether a cap says `stop`.
+    To stop this chat at an amount the user names, pass "current" and run_cap_usd: it is saved, and you cannot raise it.
+    """
+    workspace, given = workspace or Workspace(), Caps(run_cap_usd, daily_cap_usd)
+    chosen = [name for name, value in (("run", run), ("transcript", transcript), ("period", period)) if value]
+    if len(chosen) > 1:
+        raise InputError(f"Give `{chosen[0]}` or `{chosen[1]}`, not both.")
+    if reserve and (transcript or period or not next_input_tokens):
+        raise InputError("`reserve` is for the next call of a run: give `next_input_tokens`, and no log or period.")
+    call = Call(model or "", next_input_tokens, next_output_tokens, next_cache_read_tokens)
+    if period:
+        if run_cap_usd is not None or next_input_tokens or next_output_tokens:
+            raise InputError("A `period` has no run cap and no next call. Give `transcript` or `run` for those.")
+        standing, recorded_usd = review_period(workspace, period, given)
+        return _reply(standing, period=period, ledger_cost_usd=recorded_usd or None)
+    if transcript:
+        return _check_log(transcript, given, call, workspace)
+    guard = RunGuard(workspace, run, run_cap_usd, daily_cap_usd, default_caps=True)
+    standing = guard.standing(call, reserve)
+    if not (standing.spend.by_model or reserve):
+        standing.warnings.append(_NOTHING_RECORDED)
+        if run_cap_usd is not None and run is None:
+            standing.warnings.append("The cap was used for this check only, and is not saved.")
+    return _reply(standing, run=guard.name, model=standing.spend.with_model(call, workspace.config).model)
 
 
-def _check(
-    spend: spending.Spend,
-    caps: tuple[Decimal, Decimal],
-    model: str | None,
-    next_call: Usage,
-    config: Config,
-    notes: list[str],
-) -> SpendCheck:
-    model = model or (spend.latest[-1].model if spend.latest else config.model)
-    next_usd, no_price = _next_cost(model, next_call, config)
-    reason = spend.stop_reason(*caps, next_usd or Decimal(0)) or no_price
+def _check_log(transcript: Path, given: Caps, call: Call, workspace: Workspace) -> SpendCheck:
+    if workspace.standard_input and str(transcript) == "-":
+        from token_budget.conversation.loading import read_client_log  # Slow to import, and rarely needed.
+
+        path, log = read_client_log(transcript, workspace)
+        review = review_conversation(workspace, log.replies, given, call, is_assistants=False)
+    else:
+        path = locate_log(transcript, workspace)
+        is_assistants = workspace.roots is not None or str(transcript).strip().lower() == CURRENT
+        review = review_conversation(workspace, path, given, call, is_assistants)
+    return _reply(
+        review.standing,
+        transcript=str(path),
+        model=review.standing.spend.with_model(call, workspace.config).model,
+        client_cost_usd=review.client_cost_usd,
+        enforced=review.is_enforced,
+    )
+
+
+def _reply(standing: Standing, **subject: object) -> SpendCheck:
+    spend, verdict = standing.spend, standing.verdict
     totals, growth = spend.totals, spend.input_growth
     priced_requests = totals.requests - totals.unpriced_requests
     return SpendCheck(
-        model=model,
-        stop=reason is not None,
-        reason=reason,
+        stop=verdict.stop,
+        reason=verdict.reason,
+        busy=verdict.busy or None,
+        reservation=verdict.reservation,
         cost_usd=totals.known_cost_usd,
         requests=totals.requests,
         input_tokens=totals.input_tokens,
@@ -131,28 +157,18 @@ def _check(
         cost_per_request_usd=round(totals.cost_usd / priced_requests, 8) if priced_requests else None,
         input_growth=None if growth is None else round(growth, 2),
         growth_tokens=spend.growth_tokens,
-        next_cost_usd=next_usd,
-        run_cap_usd=caps[0],
-        daily_cost_usd=spend.daily_usd,
-        daily_cap_usd=caps[1],
-        remaining_usd=max(Decimal(0), min(caps[0] - totals.cost_usd, caps[1] - spend.daily_usd)),
+        next_cost_usd=standing.next_usd,
+        run_cap_usd=verdict.cap_usd,
+        daily_cost_usd=verdict.daily_usd,
+        daily_cap_usd=verdict.daily_cap_usd,
+        remaining_usd=verdict.remaining_usd,
         by_model=_dearest_models(spend) or None,
         latest_requests=[RequestSpend(input_tokens=tokens, cost_usd=usd) for _, tokens, usd in spend.latest] or None,
-        warnings=[*spend.warnings(), *notes] or None,
-    )
+        warnings=standing.warnings or None,
+    ).model_copy(update=subject)
 
 
-def _next_cost(model: str, next_call: Usage, config: Config) -> tuple[Decimal | None, str | None]:
-    """Its cost, or why that is unknown."""
-    if not (next_call.input_tokens or next_call.output_tokens):
-        return None, None
-    try:
-        return price(model, next_call, config).total_usd, None
-    except UnknownModelError as error:
-        return None, f"The next call cannot be held to a cap. {error}"
-
-
-def _dearest_models(spend: spending.Spend) -> list[ModelSpend]:
+def _dearest_models(spend: Spend) -> list[ModelSpend]:
     return [
         ModelSpend(
             model=model,

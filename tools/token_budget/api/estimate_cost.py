@@ -10,6 +10,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from token_budget.api import arguments as takes
+from token_budget.api.spend_arguments import CapArgument, Name
 from token_budget.api.tool import tool
 from token_budget.conversation.loading import LoadedHistory, exactly_one, load_history
 from token_budget.conversation.measuring import measure
@@ -23,7 +24,7 @@ from token_budget.pricing.usage import Usage
 from token_budget.runtime.config import Config
 from token_budget.runtime.replies import Reply, Usd
 from token_budget.runtime.workspace import Workspace
-from token_budget.spend.totals import CapArgument, Name
+from token_budget.spend.caps import Caps, general_caps
 
 MAX_MODELS = 16
 MAX_TURNS = 10**9
@@ -132,8 +133,11 @@ def estimate_cost(
     config = workspace.config
     now = datetime.datetime.now(datetime.UTC)
     at = datetime.datetime.combine(date, now.timetz()) if date else now
-    cap_usd = config.run_cap_usd if run_cap_usd is None else run_cap_usd
-    outlook = _Outlook(turns, growth_tokens, compact_at_tokens, compact_to_tokens, cap_usd) if turns else None
+    outlook = None
+    if turns:
+        cap_usd = Caps(run_cap_usd).otherwise(general_caps(workspace)).run_cap_usd
+        cap_usd = config.run_cap_usd if cap_usd is None else cap_usd
+        outlook = _Outlook(turns, growth_tokens, compact_at_tokens, compact_to_tokens, cap_usd)
     question = _Question(at, output_tokens, cache_read_tokens, cache_write_tokens, cache_ttl, batch, outlook)
     if input_tokens is not None:
         prompts = dict.fromkeys(models or [model or config.model], _Prompt(input_tokens))

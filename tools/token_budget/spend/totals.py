@@ -1,106 +1,85 @@
-"""Adds up what a run or a client's log has cost, and sets it against the caps."""
+"""Adds up what the ledger holds, and prices late what was recorded without a price."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import reduce
-from typing import Annotated, Any, NamedTuple
+from typing import NamedTuple
 
-from pydantic import Field
-
-from token_budget.clients.bill import BilledReply
 from token_budget.core.errors import InputError, UnknownModelError
 from token_budget.core.progress import checkpoint
-from token_budget.pricing.cost import Pricer, price
-from token_budget.pricing.usage import Usage, read_usage, usage_from_figures
-from token_budget.runtime.config import Config, Money
+from token_budget.pricing.cost import Pricer
+from token_budget.pricing.rates import price_list, prices_version
+from token_budget.pricing.usage import Usage, usage_from_figures
+from token_budget.runtime.config import Config
 from token_budget.runtime.workspace import Workspace
-from token_budget.store.ledger import Ledger, RecordedRequest, Totals, reading_ledger
+from token_budget.spend.verdict import Call, Verdict
+from token_budget.store.ledger import Ledger, RecordedRequest, Totals, reading_ledger, writing_ledger
 
-DEFAULT_RUN = "default"
 LATEST_SHOWN = 10
-
-Name = Annotated[str, Field(min_length=1, max_length=300)]
-CapArgument = Money | None
-
-
-class Iteration(NamedTuple):
-    model: str
-    prompt_tokens: int
-    cost_usd: Decimal | None
 
 
 @dataclass
 class Spend:
-    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    """What a run or a conversation has cost."""
+
     by_model: dict[str, Totals] = field(default_factory=dict)
     unpriced: dict[str, str] = field(default_factory=dict)
     """Why, by model."""
-    priced_by_client: set[str] = field(default_factory=set)
-    daily_usd: Decimal = Decimal(0)
-    unpriced_elsewhere_today: int = 0
     iterations: int = 0
     """The requests of the conversation itself, without those of subagents."""
     first_prompt_tokens: int = 0
-    latest: Sequence[Iteration] = ()
+    latest: Sequence[tuple[str, int, Decimal | None]] = ()
+    """The model, prompt tokens and cost of the latest requests, oldest first."""
 
     @property
     def totals(self) -> Totals:
         return reduce(Totals.plus, self.by_model.values(), Totals())
 
     @property
-    def midnight(self) -> datetime:
-        # Built from the date, since the offset from UTC may have changed during the day.
-        return datetime.combine(self.now.astimezone().date(), time.min).astimezone()
-
-    @property
     def input_growth(self) -> float | None:
         """The latest prompt as a multiple of the first."""
         if self.iterations < 2 or not self.first_prompt_tokens:
             return None
-        return self.latest[-1].prompt_tokens / self.first_prompt_tokens
+        return self.latest[-1][1] / self.first_prompt_tokens
 
     @property
     def growth_tokens(self) -> int | None:
         if self.iterations < 2:
             return None
-        return round((self.latest[-1].prompt_tokens - self.first_prompt_tokens) / (self.iterations - 1))
+        return round((self.latest[-1][1] - self.first_prompt_tokens) / (self.iterations - 1))
+
+    @property
+    def unknown_cost(self) -> str | None:
+        why = next(iter(self.unpriced.values()), None)
+        return why and f"Usage without a price cannot be held to a cap. {why}"
+
+    def with_model(self, call: Call, config: Config) -> Call:
+        """A call that names no model is taken to use the latest one."""
+        return call._replace(model=call.model or (self.latest[-1][0] if self.latest else config.model))
 
     def warnings(self) -> list[str]:
-        found = []
-        if (growth := self.input_growth) and growth > 2:
-            found.append(
-                f"Input has more than doubled since the first request, from {self.first_prompt_tokens:,} to "
-                f"{self.latest[-1].prompt_tokens:,} tokens. Consider compact_messages."
-            )
-        if models := sorted(self.priced_by_client):
-            found.append(
-                f"No price is known for {', '.join(models[:LATEST_SHOWN])}, so the client's own figures are used."
-            )
-        if count := self.unpriced_elsewhere_today:
-            found.append(f"Today's total leaves out {count:,} request(s) that other runs recorded without a price.")
-        return found
-
-    def stop_reason(self, run_cap_usd: Decimal, daily_cap_usd: Decimal, next_usd: Decimal = Decimal(0)) -> str | None:
-        for name, spent, cap in (("run", self.totals.cost_usd, run_cap_usd), ("daily", self.daily_usd, daily_cap_usd)):
-            if spent >= cap:
-                return f"The {name} cap of {_dollars(cap)} is reached: {_dollars(spent)} spent."
-            if spent + next_usd > cap:
-                return (
-                    f"The next call ({_dollars(next_usd)}) would pass the {name} cap of {_dollars(cap)}: "
-                    f"{_dollars(spent)} spent."
-                )
-        if self.unpriced:
-            return f"Usage without a price cannot be held to a cap. {next(iter(self.unpriced.values()))}"
-        return None
+        if (self.input_growth or 0) <= 2:
+            return []
+        return [
+            f"Input has more than doubled since the first request, from {self.first_prompt_tokens:,} to "
+            f"{self.latest[-1][1]:,} tokens. Consider compact_messages."
+        ]
 
 
-def caps_usd(config: Config, run_cap_usd: Decimal | None, daily_cap_usd: Decimal | None) -> tuple[Decimal, Decimal]:
-    return (
-        config.run_cap_usd if run_cap_usd is None else run_cap_usd,
-        config.daily_cap_usd if daily_cap_usd is None else daily_cap_usd,
-    )
+class Standing(NamedTuple):
+    """Where a run, a conversation or a period stands."""
+
+    spend: Spend
+    verdict: Verdict
+    next_usd: Decimal | None
+    warnings: list[str]
+
+
+def left_out_today(unpriced_requests: int) -> list[str]:
+    return [f"Today's total leaves out {unpriced_requests:,} request(s) without a price."] if unpriced_requests else []
 
 
 def totals_of(usage: Usage, cost_usd: Decimal | None) -> Totals:
@@ -115,90 +94,73 @@ def totals_of(usage: Usage, cost_usd: Decimal | None) -> Totals:
     )
 
 
-def cost_or_none(model: str, figures: Mapping[str, Any], config: Config, at: datetime) -> Decimal | None:
+def call_cost(call: Call | None, config: Config) -> tuple[Decimal | None, str | None]:
+    """What the call will cost, or why that is unknown."""
+    if call is None or not (call.input_tokens or call.output_tokens):
+        return None, None
+    usage = Usage(call.input_tokens, call.output_tokens, call.cache_read_tokens, {None: call.cache_write_tokens})
     try:
-        return price(model, usage_from_figures(figures), config, at).total_usd
-    except UnknownModelError:
-        return None
+        return Pricer(config).price(call.model, usage).total_usd, None
+    except UnknownModelError as error:
+        return None, f"The next call cannot be held to a cap. {error}"
+
+
+def held_cost(call: Call, assumed_output_tokens: int, config: Config) -> Decimal:
+    """What a reservation holds: the call with the longest output that it may have."""
+    most_tokens = max(call.output_tokens, call.max_output_tokens or 0) or assumed_output_tokens
+    return call_cost(call._replace(output_tokens=most_tokens), config)[0] or Decimal(0)
 
 
 def spend_of_run(ledger: Ledger | None, run: str, config: Config) -> Spend:
-    spend = recorded_today(ledger, run)
     if ledger is None or (first := ledger.first(run)) is None:
-        return spend
-    spend.by_model = ledger.totals(run)
-    spend.iterations, spend.first_prompt_tokens = spend.totals.requests, first.prompt_tokens
-    spend.latest = [
-        Iteration(entry.model, entry.prompt_tokens, entry_cost(entry, config))
-        for entry in ledger.latest(run, LATEST_SHOWN)
-    ]
+        return Spend()
+    spend = Spend(ledger.totals(run), first_prompt_tokens=first.prompt_tokens)
+    spend.iterations = spend.totals.requests
+    spend.latest = [(each.model, each.prompt_tokens, each.cost_usd) for each in ledger.latest(run, LATEST_SHOWN)]
     for model, totals in spend.by_model.items():
         if totals.unpriced_requests:
-            _price_late(spend, ledger, run, model, config)
+            try:
+                _cost(next(ledger.unpriced(run, model))[1], Pricer(config))
+            except InputError as error:
+                spend.unpriced[model] = str(error)
     return spend
 
 
-def spend_of_log(replies: Sequence[BilledReply], workspace: Workspace) -> Spend:
+@contextmanager
+def priced_ledger(workspace: Workspace) -> Iterator[Ledger | None]:
+    """The ledger to read, in which every record that can be priced is. None if nothing was ever recorded."""
     with reading_ledger(workspace.data_folder) as ledger:
-        spend = recorded_today(ledger, None)
-    add_replies(spend, replies, workspace.config)
-    return spend
-
-
-def entry_cost(entry: RecordedRequest, config: Config) -> Decimal | None:
-    return cost_or_none(entry.model, entry.figures, config, entry.at) if entry.cost_usd is None else entry.cost_usd
-
-
-def add_replies(spend: Spend, replies: Sequence[BilledReply], config: Config) -> None:
-    """Add a log's replies, each priced by its own model and date."""
-    midnight, own, delegated = spend.midnight, list[Iteration](), list[Iteration]()
-    pricer = Pricer(config)
-    for number, reply in enumerate(replies):
-        if number % 1_000 == 0:
-            checkpoint(f"Pricing reply {number + 1:,} of {len(replies):,}")
-        at = datetime.fromtimestamp(reply.at, UTC) if reply.at else None
-        model, usage, cost_usd = (reply.model or "unknown")[:300], Usage(), None
-        try:
-            writes = {None: reply.cache_write_tokens - reply.hour_write_tokens, "1h": reply.hour_write_tokens}
-            counts = reply.prompt_tokens, reply.output_tokens, reply.cache_read_tokens, writes
-            usage = read_usage(reply.usage) if reply.usage else Usage(*counts)
-            is_empty = not (usage.input_tokens or usage.output_tokens or usage.side_requests)
-            cost_usd = Decimal(0) if is_empty else pricer.price(model, usage, at).total_usd
-        except InputError as error:
-            if cost_usd := Decimal(str(reply.client_cost_usd or 0)) or None:
-                spend.priced_by_client.add(model)
-            elif model not in spend.unpriced:
-                spend.unpriced[model] = str(error) if reply.model else "The log does not name the model."
-        spend.by_model[model] = spend.by_model.get(model, Totals()).plus(totals_of(usage, cost_usd))
-        if cost_usd and at and at >= midnight:
-            spend.daily_usd += cost_usd
-        if usage.input_tokens:
-            (delegated if reply.subagent else own).append(Iteration(model, usage.input_tokens, cost_usd))
-    if iterations := own or delegated:
-        spend.iterations, spend.first_prompt_tokens = len(iterations), iterations[0].prompt_tokens
-        spend.latest = iterations[-LATEST_SHOWN:]
-
-
-def recorded_today(ledger: Ledger | None, run: str | None) -> Spend:
-    spend = Spend()
-    if ledger:
-        spend.daily_usd = ledger.cost_usd(spend.midnight, spend.now)
-        spend.unpriced_elsewhere_today = ledger.unpriced_elsewhere(run, spend.midnight)
-    return spend
-
-
-def _price_late(spend: Spend, ledger: Ledger, run: str, model: str, config: Config) -> None:
-    """Usage that was recorded without a price counts as soon as the model has one."""
-    midnight = spend.midnight
-    for entry in ledger.unpriced(run, model):
-        try:
-            cost_usd = price(model, usage_from_figures(entry.figures), config, entry.at).total_usd
-        except UnknownModelError as error:
-            spend.unpriced[model] = str(error)
+        if ledger is None or not _may_gain_prices(ledger, workspace.config):
+            yield ledger
             return
-        spend.by_model[model] = spend.by_model[model].plus(Totals(unpriced_requests=-1, cost_usd=cost_usd))
-        spend.daily_usd += cost_usd if entry.at >= midnight else 0
+    with writing_ledger(workspace.data_folder) as ledger:
+        price_late(ledger, workspace.config)
+        yield ledger
 
 
-def _dollars(amount: Decimal) -> str:
-    return f"${amount:,.2f}" if amount >= 1 or amount == round(amount, 2) else f"${round(amount, 8).normalize():f}"
+def price_late(ledger: Ledger, config: Config) -> None:
+    """Try the records without a price, once for each version of the prices, and store the costs that are found."""
+    if not _may_gain_prices(ledger, config):
+        return
+    pricer = Pricer(config)
+    for model, runs in ledger.unpriced_runs().items():
+        try:
+            price_list(model, config, datetime.now(UTC))
+        except UnknownModelError:
+            continue
+        for run in runs:
+            checkpoint(f"Pricing earlier records of {model}")
+            costs = []
+            for number, request in ledger.unpriced(run, model):
+                with suppress(InputError):  # Such as a batch, where only the standard rates are known.
+                    costs.append((number, request.at, _cost(request, pricer)))
+            ledger.set_costs(run, model, costs)
+    ledger.tried_prices = prices_version(config)
+
+
+def _may_gain_prices(ledger: Ledger, config: Config) -> bool:
+    return ledger.has_unpriced() and ledger.tried_prices != prices_version(config)
+
+
+def _cost(request: RecordedRequest, pricer: Pricer) -> Decimal:
+    return pricer.price(request.model, usage_from_figures(request.figures), request.at).total_usd

@@ -3,7 +3,8 @@
 import json
 import operator
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -46,8 +47,19 @@ _MIGRATIONS = (
     );
     CREATE TABLE period_totals (period INTEGER PRIMARY KEY, cost_usd TEXT NOT NULL);
     """,
+    """
+    ALTER TABLE run_totals ADD COLUMN most_output_tokens INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE period_totals ADD COLUMN unpriced_requests INTEGER NOT NULL DEFAULT 0;
+    UPDATE period_totals SET unpriced_requests = (
+        SELECT count(*) FROM requests
+        WHERE cost_usd IS NULL AND recorded_at >= period * 900 AND recorded_at < (period + 1) * 900
+    );
+    DROP INDEX unpriced_by_time;
+    CREATE TABLE tried_prices (version TEXT);
+    INSERT INTO tried_prices VALUES (NULL);
+    """,
 )
-_ENTRIES = "SELECT recorded_at, model, prompt_tokens, cost_usd, figures FROM requests"
+_REQUESTS = "SELECT id, recorded_at, model, prompt_tokens, cost_usd, figures FROM requests"
 
 
 class RecordedRequest(NamedTuple):
@@ -55,7 +67,7 @@ class RecordedRequest(NamedTuple):
     model: str
     prompt_tokens: int
     cost_usd: Decimal | None
-    """None if the model had no price at the time."""
+    """None until the model has a price."""
     figures: Mapping[str, Any]
     """The usage as it was reported, so that it can be priced later."""
 
@@ -80,56 +92,99 @@ class Totals(NamedTuple):
 class Ledger:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+        self._execute = connection.execute
 
-    def add(self, run: str, request_id: str | None, entry: RecordedRequest, totals: Totals) -> RecordedRequest | None:
-        """Record a request. If the run has this `request_id` already, return that entry and change nothing."""
-        execute = self._connection.execute
-        if earlier := next(self._entries("WHERE run = ? AND request_id = ?", run, request_id), None):
-            return earlier
-        cost = None if entry.cost_usd is None else str(entry.cost_usd)
-        execute(
+    def add(self, run: str, request_id: str | None, request: RecordedRequest, totals: Totals) -> None:
+        at, model, prompt_tokens, cost_usd, figures = request
+        cost = None if cost_usd is None else str(cost_usd)
+        self._execute(
             "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            (run, request_id, entry.at.timestamp(), entry.model, entry.prompt_tokens, cost, json.dumps(entry.figures)),
+            (run, request_id, at.timestamp(), model, prompt_tokens, cost, json.dumps(figures)),
         )
-        *counts, run_usd = self.totals(run).get(entry.model, Totals()).plus(totals)
-        execute("REPLACE INTO run_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (run, entry.model, *counts, str(run_usd)))
-        period = _period(entry.at)
-        execute("REPLACE INTO period_totals VALUES (?, ?)", (period, str(self._usd(period, period) + totals.cost_usd)))
-        return None
+        self._add_to_run(run, model, totals)
+        self._add_to_period(_period(at), totals)
 
-    def totals(self, run: str) -> dict[str, Totals]:
-        """By model."""
-        rows = self._connection.execute("SELECT * FROM run_totals WHERE run = ?", (run,))
-        return {model: Totals._make([*counts, Decimal(cost)]) for _, model, *counts, cost in rows}
+    def set_costs(self, run: str, model: str, costs: Sequence[tuple[int, datetime, Decimal]]) -> None:
+        """Give requests from `unpriced` their cost. Each comes with its number and time."""
+        rows = ((str(usd), number) for number, _, usd in costs)
+        self._connection.executemany("UPDATE requests SET cost_usd = ? WHERE id = ?", rows)
+        by_period: dict[int, list[Decimal]] = defaultdict(list)
+        for _, at, usd in costs:
+            by_period[_period(at)].append(usd)
+        for period, amounts in by_period.items():
+            change = Totals(unpriced_requests=-len(amounts), cost_usd=sum(amounts, Decimal(0)))
+            self._add_to_run(run, model, change)
+            self._add_to_period(period, change)
+
+    def find(self, run: str, request_id: str | None) -> RecordedRequest | None:
+        return next((found for _, found in self._requests("WHERE run = ? AND request_id = ?", run, request_id)), None)
 
     def first(self, run: str) -> RecordedRequest | None:
-        return next(self._entries("WHERE run = ? ORDER BY id LIMIT 1", run), None)
+        return next((found for _, found in self._requests("WHERE run = ? ORDER BY id LIMIT 1", run)), None)
 
     def latest(self, run: str, count: int) -> list[RecordedRequest]:
         """Oldest first."""
-        return list(self._entries("WHERE run = ? ORDER BY id DESC LIMIT ?", run, count))[::-1]
+        return [found for _, found in self._requests("WHERE run = ? ORDER BY id DESC LIMIT ?", run, count)][::-1]
 
-    def unpriced(self, run: str, model: str) -> Iterator[RecordedRequest]:
-        return self._entries("WHERE run = ? AND model = ? AND cost_usd IS NULL", run, model)
+    def totals(self, run: str) -> dict[str, Totals]:
+        """By model."""
+        rows = self._execute("SELECT * FROM run_totals WHERE run = ?", (run,))
+        return {model: Totals._make([*counts, Decimal(cost)]) for _, model, *counts, cost, _ in rows}
 
-    def unpriced_elsewhere(self, run: str | None, since: datetime) -> int:
-        query = "SELECT count(*) FROM requests WHERE cost_usd IS NULL AND recorded_at >= ? AND run IS NOT ?"
-        return int(self._connection.execute(query, (since.timestamp(), run)).fetchone()[0])
+    def most_output_tokens(self, run: str) -> int:
+        query = "SELECT max(most_output_tokens) FROM run_totals WHERE run = ?"
+        return self._execute(query, (run,)).fetchone()[0] or 0
 
-    def cost_usd(self, since: datetime, until: datetime) -> Decimal:
-        """Of all runs, to the quarter of an hour."""
-        return self._usd(_period(since), _period(until))
+    def period(self, since: datetime | None, until: datetime | None = None) -> Totals:
+        """The cost and the unpriced requests of all runs, to the quarter of an hour. `until` is not included."""
+        end = _period(until) if until else _period(datetime.now(UTC)) + 1
+        return self._periods(_period(since) if since else 0, end)
 
-    def _usd(self, first_period: int, last_period: int) -> Decimal:
-        query = "SELECT cost_usd FROM period_totals WHERE period BETWEEN ? AND ?"
-        return sum(
-            (Decimal(cost) for (cost,) in self._connection.execute(query, (first_period, last_period))), Decimal(0)
-        )
+    def has_unpriced(self) -> bool:
+        query = "SELECT 1 FROM requests INDEXED BY unpriced_by_run WHERE cost_usd IS NULL LIMIT 1"
+        return self._execute(query).fetchone() is not None
 
-    def _entries(self, condition: str, *values: object) -> Iterator[RecordedRequest]:
-        for at, model, prompt_tokens, cost, figures in self._connection.execute(f"{_ENTRIES} {condition}", values):
-            cost_usd = None if cost is None else Decimal(cost)
-            yield RecordedRequest(datetime.fromtimestamp(at, UTC), model, prompt_tokens, cost_usd, json.loads(figures))
+    def unpriced_runs(self) -> dict[str, list[str]]:
+        """By model."""
+        runs = defaultdict(list)
+        for model, run in self._execute("SELECT model, run FROM run_totals WHERE unpriced_requests"):
+            runs[model].append(run)
+        return runs
+
+    def unpriced(self, run: str, model: str) -> Iterator[tuple[int, RecordedRequest]]:
+        """Each with its number in the ledger."""
+        return self._requests("WHERE run = ? AND model = ? AND cost_usd IS NULL", run, model)
+
+    @property
+    def tried_prices(self) -> str | None:
+        """The version of the prices that has no cost for any unpriced request."""
+        version: str | None = self._execute("SELECT version FROM tried_prices").fetchone()[0]
+        return version
+
+    @tried_prices.setter
+    def tried_prices(self, version: str) -> None:
+        self._execute("UPDATE tried_prices SET version = ?", (version,))
+
+    def _add_to_run(self, run: str, model: str, change: Totals) -> None:
+        *counts, usd = self.totals(run).get(model, Totals()).plus(change)
+        row = (run, model, *counts, str(usd), max(change.output_tokens, self.most_output_tokens(run)))
+        self._execute("REPLACE INTO run_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def _add_to_period(self, period: int, change: Totals) -> None:
+        totals = self._periods(period, period + 1).plus(change)
+        row = (period, str(totals.cost_usd), totals.unpriced_requests)
+        self._execute("REPLACE INTO period_totals VALUES (?, ?, ?)", row)
+
+    def _periods(self, start: int, end: int) -> Totals:
+        query = "SELECT unpriced_requests, cost_usd FROM period_totals WHERE period >= ? AND period < ?"
+        rows = self._execute(query, (start, end)).fetchall()
+        cost_usd = sum((Decimal(usd) for _, usd in rows), Decimal(0))
+        return Totals(unpriced_requests=sum(count for count, _ in rows), cost_usd=cost_usd)
+
+    def _requests(self, condition: str, *values: object) -> Iterator[tuple[int, RecordedRequest]]:
+        for number, at, model, prompt_tokens, cost, figures in self._execute(f"{_REQUESTS} {condition}", values):
+            moment, cost_usd = datetime.fromtimestamp(at, UTC), None if cost is None else Decimal(cost)
+            yield number, RecordedRequest(moment, model, prompt_tokens, cost_usd, json.loads(figures))
 
 
 @contextmanager

@@ -1,0 +1,117 @@
+"""What a conversation or a period has cost, set against the caps, for the assistant or a person who asks."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from token_budget.clients.bill import BilledReply
+from token_budget.runtime.workspace import Workspace
+from token_budget.spend import caps as stored
+from token_budget.spend.caps import Caps
+from token_budget.spend.log_spend import ConversationSpend, LogSpend, open_log_spend
+from token_budget.spend.periods import period_named
+from token_budget.spend.totals import Spend, Standing, call_cost, left_out_today, priced_ledger
+from token_budget.spend.verdict import ZERO, Allowance, Call, decide, dollars
+from token_budget.store.ledger import Totals
+from token_budget.store.reservations import Reservations, has_reservations, locked_reservations
+
+_SHOWN = 5
+
+
+class ConversationReview(NamedTuple):
+    standing: Standing
+    client_cost_usd: Decimal | None
+    is_enforced: bool
+
+
+def spent_today(workspace: Workspace, logs: LogSpend, reservations: Reservations | None) -> Totals:
+    """Every client's logs, the ledger, and what running clients have told a plugin but not yet logged."""
+    midnight, _ = period_named("today")
+    totals = Totals()
+    if reservations and midnight:
+        for log, told_usd in reservations.client_totals(midnight).items():
+            if log.exists() and (unlogged_usd := told_usd - logs.conversation(log).totals.cost_usd) > 0:
+                totals = totals.plus(Totals(cost_usd=unlogged_usd))
+            else:
+                reservations.set_client_total(log, None)
+    with priced_ledger(workspace) as ledger:
+        return totals.plus(logs.period(midnight).totals).plus(ledger.period(midnight) if ledger else Totals())
+
+
+def review_conversation(
+    workspace: Workspace, log: Path | Sequence[BilledReply], given: Caps, call: Call, is_assistants: bool
+) -> ConversationReview:
+    """The assistant's run cap is kept, and none of its caps can exceed one that is set. Others' hold for this check."""
+    with open_log_spend(workspace) as logs:
+        logged = logs.conversation(log) if isinstance(log, Path) else logs.replies(log)
+        today = _today(workspace, logs)
+    if is_assistants and logged.ids and given.run_cap_usd is not None:
+        stored.lower_conversation_cap(workspace, logged.ids, given.run_cap_usd)
+    general = stored.general_caps(workspace)
+    held = general._replace(run_cap_usd=stored.conversation_cap(workspace, logged.ids, general.run_cap_usd))
+    caps = (given.at_most(held) if is_assistants else given).otherwise(held).otherwise(stored.default_caps(workspace))
+    is_watched = bool(logged.ids) and stored.is_watched(workspace, logged.ids[0])
+
+    spend = Spend(logged.by_model, logged.unpriced, logged.iterations, logged.first_prompt_tokens, logged.latest)
+    next_usd, no_price = call_cost(spend.with_model(call, workspace.config), workspace.config)
+    own, day = Allowance(caps.run_cap_usd, spend.totals.cost_usd), Allowance(caps.daily_cap_usd, today.cost_usd)
+    verdict = decide(own, day, next_usd or ZERO, spend.unknown_cost or no_price)
+    warnings = [
+        *_cap_notes(given, held, is_assistants, is_watched, verdict.stop),
+        *spend.warnings(),
+        *_log_notes(logged),
+        *([] if spend.unpriced else left_out_today(today.unpriced_requests)),
+    ]
+    is_enforced = is_watched and held.run_cap_usd == caps.run_cap_usd
+    return ConversationReview(Standing(spend, verdict, next_usd, warnings), logged.client_cost_usd, is_enforced)
+
+
+def review_period(workspace: Workspace, period: str, given: Caps) -> tuple[Standing, Decimal]:
+    """All clients' logs of the period, and apart from them what the ledger holds. Only the daily cap applies."""
+    since, until = period_named(period)
+    with open_log_spend(workspace) as logs:
+        logged, today = logs.period(since, until), _today(workspace, logs)
+    with priced_ledger(workspace) as ledger:
+        recorded_usd = ledger.period(since, until).cost_usd if ledger else ZERO
+    caps = given.otherwise(stored.general_caps(workspace)).otherwise(stored.default_caps(workspace))
+    verdict = decide(Allowance(), Allowance(caps.daily_cap_usd, today.cost_usd))
+    # The problems name other projects' logs, which only the command line may show.
+    warnings = ["Some logs could not be read whole: see `token-budget report`."] if logged.problems else []
+    return Standing(Spend(logged.by_model, logged.unpriced), verdict, None, warnings), recorded_usd
+
+
+def _today(workspace: Workspace, logs: LogSpend) -> Totals:
+    folder = workspace.data_folder
+    with locked_reservations(folder) if has_reservations(folder) else nullcontext() as reservations:
+        return spent_today(workspace, logs, reservations)
+
+
+def _log_notes(logged: ConversationSpend) -> list[str]:
+    notes = list(logged.problems[:_SHOWN]) + ([] if logged.totals.requests else ["This log records no usage."])
+    if models := sorted(logged.priced_by_client)[:_SHOWN]:
+        notes.insert(0, f"No price is known for {', '.join(models)}, so the client's own figures are used.")
+    return notes
+
+
+def _cap_notes(given: Caps, held: Caps, is_assistants: bool, is_watched: bool, stops: bool) -> list[str]:
+    """Say what became of the caps in the arguments, and whether anything will really stop the conversation."""
+    if given == Caps() and held == Caps():
+        return ["No cap is set: `stop` is only advice, from the default caps."] if stops else []
+    notes = []
+    for name, asked_usd, held_usd in zip(("run", "daily"), given, held, strict=True):
+        if asked_usd is None or asked_usd == held_usd:
+            continue
+        if is_assistants and held_usd is not None and asked_usd > held_usd:
+            notes.append(f"The {name} cap stays at {dollars(held_usd)}. Only the user can raise it.")
+        else:
+            notes.append(f"The {name} cap of {dollars(asked_usd)} was used for this check only, and is not saved.")
+    if given.run_cap_usd is not None and given.run_cap_usd == held.run_cap_usd:
+        notes.append(f"This conversation's cap of {dollars(given.run_cap_usd)} is saved. Only the user can raise it.")
+    if held != Caps() and not is_watched:
+        notes.append(
+            "Nothing enforces the cap, as no token-budget plugin is running in this conversation. Tell the user "
+            "(`token-budget install` adds one); until then, check as you work and obey `stop`."
+        )
+    return notes
