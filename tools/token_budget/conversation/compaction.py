@@ -9,7 +9,7 @@ from token_budget.conversation.loading import LoadedHistory
 from token_budget.conversation.measuring import anchored, meter_for, window_for
 from token_budget.conversation.report import Compaction, changed_anything, report
 from token_budget.conversation.summary_endpoint import SummaryEndpoint
-from token_budget.core.engine import Plan, compact
+from token_budget.core.engine import Outcome, Plan, compact
 from token_budget.core.errors import InputError
 from token_budget.core.history import Summarizer
 from token_budget.core.progress import checkpoint
@@ -19,6 +19,7 @@ from token_budget.core.transcript import Json
 from token_budget.runtime.validation import PositiveTokens, Tokens
 from token_budget.runtime.workspace import Workspace
 from token_budget.store.archive import Archive
+from token_budget.store.retention import erase_expired
 from token_budget.strategies.registry import read_strategies
 
 
@@ -39,6 +40,8 @@ class CompactionOptions:
     summarizer: Summarizer | None = None
     summary: str | None = None
     focus: str = ""
+    offline: bool = False
+    """Keeps the configured summarizer out of it. Only plugins set this."""
     archive: bool = False
     dry_run: bool = False
 
@@ -62,7 +65,8 @@ def compact_history(history: LoadedHistory, options: CompactionOptions, workspac
     if budget_tokens is None and options.strategies is None:
         budget_tokens = _room_in_window(history, meter, options, workspace)
     _check_target(options.target_tokens, budget_tokens)
-    endpoint = SummaryEndpoint(config, options.dry_run) if config.summarizer and not options.summarizer else None
+    uses_endpoint = config.summarizer and not (options.summarizer or options.offline)
+    endpoint = SummaryEndpoint(config, options.dry_run) if uses_endpoint else None
     plan = Plan(
         strategies=read_strategies(options.strategies, options.max_summary_tokens, config),
         conventions=conventions,
@@ -79,11 +83,21 @@ def compact_history(history: LoadedHistory, options: CompactionOptions, workspac
     reply = report(history, plan, outcome, endpoint, config, options.dry_run)
     checkpoint()
     if not options.dry_run:
-        Archive(workspace).store(outcome.spans)
+        _store(outcome, plan.archiving, workspace)
         checkpoint()
     draft = outcome.stage.draft
     messages, origins = [entry.message.raw for entry in draft], [entry.origin for entry in draft]
-    return CompactedHistory(messages, origins, changed_anything(outcome), reply)
+    changed = changed_anything(outcome)
+    return CompactedHistory(history.relinked(messages, origins) if changed else messages, origins, changed, reply)
+
+
+def _store(outcome: Outcome, archiving: bool, workspace: Workspace) -> None:
+    if archiving:
+        archive = Archive(workspace)
+        archive.store(outcome.spans)
+        texts = (part.text for message in outcome.stage.messages for part in message.parts)
+        archive.renew("\n".join(text for text in texts if "recall r" in text))
+    erase_expired(workspace)
 
 
 def _check_target(target_tokens: int | None, budget_tokens: int | None) -> None:
@@ -95,7 +109,7 @@ def _check_target(target_tokens: int | None, budget_tokens: int | None) -> None:
 
 def _room_in_window(history: LoadedHistory, meter: Meter, options: CompactionOptions, workspace: Workspace) -> int:
     sizes = (options.context_window, options.reserved_output_tokens, options.safety_margin_tokens)
-    window = window_for(history.model, history.transcript.preamble, workspace, *sizes)
+    window = window_for(history.model, history.transcript.preamble, workspace, *sizes, log=history.log)
     if window is None:
         raise InputError(f"The window of {history.model.name} is unknown. Pass `budget_tokens` or `context_window`.")
     unseen_tokens = max(anchored(history, meter.tally(history.transcript.messages)).unexplained_tokens or 0, 0)
