@@ -10,11 +10,11 @@ from pydantic import Field, NonNegativeInt, WithJsonSchema
 from token_budget.api import arguments as takes
 from token_budget.api.tool import PythonOnly, tool
 from token_budget.clients.claude_code.resumable import write_resumable
+from token_budget.conversation.async_summarizer import AnySummarizer
 from token_budget.conversation.compaction import CompactionOptions, compact_history
 from token_budget.conversation.loading import LoadedHistory, load_history
 from token_budget.conversation.report import Compaction
 from token_budget.core.errors import FileError, InputError
-from token_budget.core.history import Summarizer
 from token_budget.core.json_text import encode_json
 from token_budget.core.protection import DEFAULT_PROTECTION, Protection
 from token_budget.core.transcript import Json
@@ -53,7 +53,7 @@ def compact_messages(
     output_path: Path | None = None,
     resumable: Annotated[bool, Field(description="Also write a conversation for claude --resume")] = False,
     dry_run: bool = False,
-    summarizer: Annotated[Summarizer | None, PythonOnly] = None,
+    summarizer: Annotated[AnySummarizer | None, PythonOnly] = None,
     archive: Annotated[bool, PythonOnly] = False,
     workspace: takes.WorkspaceArgument = None,
 ) -> Compaction:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from token_budget.clients import conventions
+from token_budget.conversation.async_summarizer import AnySummarizer, blocking
 from token_budget.conversation.loading import LoadedHistory
 from token_budget.conversation.measuring import anchored, meter_for, window_for
 from token_budget.conversation.report import Compaction, changed_anything, report
 from token_budget.conversation.summary_endpoint import SummaryEndpoint
 from token_budget.core.engine import Outcome, Plan, compact
 from token_budget.core.errors import InputError
-from token_budget.core.history import Summarizer
 from token_budget.core.progress import checkpoint
 from token_budget.core.protection import DEFAULT_PROTECTION, Protection
 from token_budget.core.tally import Meter
@@ -37,7 +37,7 @@ class CompactionOptions:
     reserved_output_tokens: Tokens | None = None
     safety_margin_tokens: Tokens | None = None
     max_summary_tokens: PositiveTokens | None = None
-    summarizer: Summarizer | None = None
+    summarizer: AnySummarizer | None = None
     summary: str | None = None
     focus: str = ""
     offline: bool = False
@@ -75,7 +75,7 @@ def compact_history(history: LoadedHistory, options: CompactionOptions, workspac
         protect=options.protect,
         pinned=options.pinned,
         archiving=(options.archive or workspace.archive) and config.archive.enabled,
-        summarizer=options.summarizer or endpoint,
+        summarizer=blocking(options.summarizer) if options.summarizer else endpoint,
         summary=options.summary,
         focus=options.focus,
     )
