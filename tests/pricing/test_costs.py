@@ -85,6 +85,14 @@ def test_a_familys_name_gets_suggestions_that_have_a_price(family):
     assert estimate_cost(model=first, input_tokens=1_000).cost_usd > 0
 
 
+def test_a_tier_has_a_price_before_the_table_first_listed_it():
+    def usd(model, service, *day):
+        return price(model, Usage(100_000, service=service), Config(), datetime(*day, tzinfo=UTC)).total_usd
+
+    assert usd("gpt-5.4", "priority", 2026, 3, 20) == usd("gpt-5.4", "priority", 2026, 10, 20) == Decimal("0.5")
+    assert usd("o3", "batch", 2025, 5, 1) == Decimal("0.5")  # Half of 10. The standard rate fell to 2 in June.
+
+
 def test_a_listing_without_rates_is_not_free():
     empty = [
         f"{provider}/{listing.id}"

@@ -4,12 +4,12 @@ import functools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from genai_prices.types import MatchLogic, ModelInfo, ModelPrice, Provider
+    from genai_prices.types import MatchLogic, ModelInfo, ModelPrice, PriceVariant, Provider
 
 DAY_SECONDS = 86_400
 _CHECKED_ON = re.compile(r"(?:erified|hecked)(?: on)? (20\d\d-\d\d-\d\d)")
@@ -58,11 +58,19 @@ class Listing:
     def service_rates(self, at: datetime, service: str) -> dict[str, Rate]:
         """The rates that replace the standard ones for a service such as `batch`. Empty if none are listed."""
         rates: dict[str, Rate] = {}
-        variants = () if self.is_resold else self._info.price_variants or ()
-        for variant in reversed(variants):  # For each unit, the first variant wins.
-            if list(variant.when.values()) == [service] and (not variant.constraint or variant.constraint.active(at)):
+        for variant in reversed(self._variants(service)):  # For each unit, the first variant wins.
+            if not variant.constraint or variant.constraint.active(at):
                 rates |= _rates(variant.prices)
         return rates
+
+    def service_listed_since(self, service: str) -> datetime | None:
+        """genai-prices dates a service's rates from the day that it first listed them, not from their launch."""
+        days = [day for each in self._variants(service) if (day := getattr(each.constraint, "start_date", None))]
+        return datetime.combine(min(days), time.min, UTC) if days else None
+
+    def _variants(self, service: str) -> list["PriceVariant"]:
+        variants = () if self.is_resold else self._info.price_variants or ()
+        return [variant for variant in variants if list(variant.when.values()) == [service]]
 
 
 def provider_ids() -> list[str]:

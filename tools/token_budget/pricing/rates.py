@@ -108,6 +108,13 @@ def _listed(model: Model, at: datetime) -> tuple[Listing, datetime]:
 def _unlisted_service_rates(
     model: Model, listing: Listing, service: Service, rates: dict[str, Rate]
 ) -> dict[str, Rate]:
+    if since := listing.service_listed_since(service):
+        # Before then, the service is taken to have cost the same multiple of the standard rates.
+        standard, listed = listing.rates(since)[0], listing.service_rates(since, service)
+        if standard == rates:
+            return listed
+        if "input_mtok" in listed and standard.get("input_mtok", Rate(Decimal(0))).base:
+            return _all_scaled(rates, listed["input_mtok"].base / standard["input_mtok"].base)
     if listing.provider == "aws" and service in _BEDROCK_FACTORS:
         return _all_scaled(rates, _BEDROCK_FACTORS[service])
     # Anthropic's priority tier is a commitment to buy capacity, and has no rates of its own.

@@ -113,7 +113,7 @@ class Layout(NamedTuple):
 def layout_of(present: tuple[str, ...]) -> Layout:
     own = [path for path in present if not _IN_A_LIST.search(path)]
     paths = {name: found for name, known in _PATHS.items() if (found := tuple(filter(set(own).__contains__, known)))}
-    lifetimes = {path: found[1] for path in own if (found := _WRITES_BY_LIFETIME.search(path))}
+    lifetimes = {path: match[1] for path in own if (match := _WRITES_BY_LIFETIME.search(path))}
     read = {*lifetimes, *paths.get("cache_read", ()), *paths.get("cache_write", ())}
     anthropics = ("cache_read_input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens")
     return Layout(
