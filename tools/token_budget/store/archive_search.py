@@ -20,9 +20,9 @@ from token_budget.store.signatures import (
     folded,
 )
 
-_COMPARED_WINDOWS = 64
+_COMPARED_WINDOWS = 48
 """So many of the most promising windows are read. After them, only those that may hold a term not yet found."""
-_RETURNED_TEXTS, _RETURNED_BYTES = 200, 600_000
+_RETURNED_TEXTS, _RETURNED_BYTES = 200, 300_000
 _PACKS_PER_BATCH = 32
 
 

@@ -16,23 +16,29 @@ OVERLAP_BYTES = 256
 SHORTEST_TERM_BYTES = 3
 """Any window may hold a shorter term."""
 
-_BITS = 16
-SIGNATURE_BYTES = 1 << _BITS - 3
-_RUN_BYTES = (SHORTEST_TERM_BYTES, 4, 6)
+_TRIPLE_BITS, _HASH_BITS = 15, 16
+SIGNATURE_BYTES = ((1 << _TRIPLE_BITS) + (1 << _HASH_BITS)) // 8
+_HASHED_RUN_BYTES = (4, 6)
 _PROBED_BYTES = OVERLAP_BYTES // 4  # Folding can shrink a character to a third.
-_MULTIPLIER = 0x9E3779B97F4A7C15  # Fibonacci hashing. Stored signatures depend on it, as on the sizes above.
+_MULTIPLIER = 0x9E3779B97F4A7C15  # Fibonacci hashing. Stored signatures depend on it, as on all the sizes here.
+_ASCII = bytes(range(128))
+# Five bits for each byte. Every letter has its own value, so that a word of three letters shares its bit with no other.
+_CLASSES = bytes(byte - 97 if 97 <= byte <= 122 else 26 + byte % 6 if byte < 128 else byte % 32 for byte in range(256))
 
 
 def folded(data: bytes) -> bytes:
-    """UTF-8 in one letter case. A character that an edge cuts in two is dropped."""
-    return data.lower() if data.isascii() else data.decode(errors="ignore").casefold().encode()
+    """UTF-8 in one letter case, as `str.casefold` gives it. A character that an edge cuts in two may be dropped."""
+    beyond_ascii = "" if data.isascii() else data.translate(None, _ASCII).decode(errors="ignore")
+    if beyond_ascii == beyond_ascii.casefold():
+        return data.lower()  # Many times as fast.
+    return data.decode(errors="ignore").casefold().encode()
 
 
 def signatures_of(data: bytes) -> bytes:
     """Those of each window in turn, and one even for no data."""
     signatures = []
     for start in range(0, len(data) or 1, WINDOW_BYTES):
-        bits = np.zeros(1 << _BITS, np.bool_)
+        bits = np.zeros(8 * SIGNATURE_BYTES, np.bool_)
         for places in _bit_places(folded(data[start : start + WINDOW_BYTES + OVERLAP_BYTES])):
             bits[places] = True
         signatures.append(np.packbits(bits, bitorder="little").tobytes())
@@ -53,9 +59,12 @@ class Probe:
 
 
 def _bit_places(data: bytes) -> list[NDArray[np.int64]]:
+    classes = np.frombuffer(data.translate(_CLASSES), np.uint8).astype(np.uint16)
+    triples = classes[:-2] << 10 | classes[1:-1] << 5 | classes[2:]
+    places = [triples.astype(np.int64) + (1 << _HASH_BITS)]
     # The eight bytes from each position as one number. Shifting the multiplier drops those beyond a run's end.
     words = np.ndarray(len(data), "<u8", data + bytes(8), strides=(1,)).copy()
-    hashes = (
-        words[: max(len(data) - size + 1, 0)] * np.uint64((_MULTIPLIER << 64 - 8 * size) % 2**64) for size in _RUN_BYTES
-    )
-    return [(hashed >> np.uint64(64 - _BITS)).view(np.int64) for hashed in hashes]
+    for size in _HASHED_RUN_BYTES:
+        hashes = words[: max(len(data) - size + 1, 0)] * np.uint64((_MULTIPLIER << 64 - 8 * size) % 2**64)
+        places.append((hashes >> np.uint64(64 - _HASH_BITS)).view(np.int64))
+    return places
