@@ -85,7 +85,8 @@ def test_the_tool_definitions_are_cheap(server):
 
 def test_annotations_say_which_tools_write(server):
     tools = server.request("tools/list")["tools"]
-    assert [t["name"] for t in tools if not t["annotations"]["readOnlyHint"]] == ["compact_messages", "record_usage"]
+    writing = [tool["name"] for tool in tools if not tool["annotations"]["readOnlyHint"]]
+    assert writing == ["compact_messages", "record_usage", "check_spend"]
 
 
 def test_resources_give_the_strategies_and_the_models(server):

@@ -38,6 +38,7 @@ _HELP = {
     "batch": "At the batch API's rates",
     "turns": "Forecast a loop of this length",
     "run": "A name for the requests that are totalled together",
+    "reservation": "From check_spend --reserve",
     "request_id": "A repeated one is counted once",
 }
 

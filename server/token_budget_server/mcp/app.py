@@ -29,7 +29,7 @@ from token_budget_server.mcp.reference import INSTRUCTIONS, PROMPTS, RESOURCES
 Context = ServerRequestContext[Any]
 
 _FIRST_STRUCTURED_REVISION = "2025-06-18"
-_WRITING_TOOLS = ("compact_messages", "record_usage")
+_WRITING_TOOLS = ("compact_messages", "record_usage", "check_spend")
 _SIZED_BY_CALLER = ("recall", "read_excerpt")
 _FIRST_PROGRESS_SECONDS = 0.1
 _PROGRESS_SECONDS = 0.5

@@ -9,7 +9,7 @@ from token_budget.api import arguments as takes
 from token_budget.api.tool import Reply, tool
 from token_budget.conversation.composition import tokens_by_content
 from token_budget.conversation.loading import LoadedHistory, exactly_one, load_history
-from token_budget.conversation.measuring import Status, Window, anchored, meter_for, status_of, window_for
+from token_budget.conversation.measuring import Status, Window, anchored, meter_for, percent_of, status_of, window_for
 from token_budget.core.preamble import Preamble
 from token_budget.core.tally import Accuracy
 from token_budget.counting.counters import Tokenizer, text_counter
@@ -79,12 +79,12 @@ def count_tokens(
         source = load_history(
             messages=messages, request=request, transcript=transcript, format=format, model=model, workspace=workspace
         )
-        count, preamble = _count_history(source, workspace, tokenizer), source.transcript.preamble
+        count, preamble, log = _count_history(source, workspace, tokenizer), source.transcript.preamble, source.log
     else:
         count = _count_texts(text, files, model or workspace.config.model, workspace, tokenizer, offset)
-        preamble = Preamble()
+        preamble, log = Preamble(), None
     profile = resolve_model(count.model, workspace.config)
-    window = window_for(profile, preamble, workspace, context_window, reserved_output_tokens, safety_margin_tokens)
+    window = window_for(profile, preamble, workspace, context_window, reserved_output_tokens, safety_margin_tokens, log)
     return count.model_copy(update=_budget(count, window, system_tokens))
 
 
@@ -147,6 +147,6 @@ def _budget(count: TokenCount, window: Window | None, unseen_system_tokens: int)
         "safety_margin_tokens": window.safety_margin_tokens,
         "available_tokens": available,
         "used_tokens": used,
-        "used_percent": used * 1000 // available / 10 if available > 0 else None,
+        "used_percent": percent_of(used, available),
         "remaining_tokens": available - used,
     }

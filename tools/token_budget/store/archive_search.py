@@ -18,6 +18,7 @@ from token_budget.store.signatures import (
     WINDOW_BYTES,
     Probe,
     folded,
+    spaced,
 )
 
 _COMPARED_WINDOWS = 48
@@ -32,18 +33,20 @@ class _Hit(NamedTuple):
     span_id: int
     start: int
     end: int
-    terms: tuple[int, ...]
+    terms: list[int]
     """The indexes of those that it holds."""
 
 
 def search(database: sqlite3.Connection, scope_ids: Sequence[int], terms: Sequence[str]) -> dict[int, list[range]]:
     """By span, best first: the ranges of bytes that hold the most and the rarest terms. Newer text wins a tie."""
     encoded = [folded(term.encode(errors="ignore")) for term in terms]
+    # A word that starts with a term counts as a further term, so that `8080` prefers `port 8080` to `0.1808012`.
+    encoded += [b" " + term for term in encoded if term.isalnum()]
     windows, may_hold = _consult_index(database, scope_ids, Probe(encoded))
     if not windows:
         return {}
     hits = list(_hits(database, windows, may_hold, encoded))
-    holders = np.bincount([term for hit in hits for term in hit.terms], minlength=len(terms))
+    holders = np.bincount([term for hit in hits for term in hit.terms], minlength=len(encoded))
     weights = (1 / np.log(2 + holders)).tolist()
     hits.sort(key=lambda hit: (-sum(weights[term] for term in hit.terms), -hit.span_id))
     found: defaultdict[int, list[range]] = defaultdict(list)
@@ -86,8 +89,7 @@ def _hits(
         checkpoint("Searching")
         pack_id, start = windows[index]
         data = read_pack(database, pack_id, start, WINDOW_BYTES + OVERLAP_BYTES)
-        window = folded(data)
-        if any(terms[term] in window for term in wanted):
+        if rank < _COMPARED_WINDOWS or _held(data, {term: terms[term] for term in wanted}):
             for hit in _hits_in(database, pack_id, start, data, {term: terms[term] for term in possible}):
                 missing.difference_update(hit.terms)
                 yield hit
@@ -102,9 +104,15 @@ def _hits_in(
         {"pack": pack_id, "start": start, "size": WINDOW_BYTES},
     ):
         first, end = max(offset, 0), min(offset + size_bytes, len(data))
-        text = folded(data[first:end])
-        if held := tuple(index for index, term in terms.items() if term in text):
+        if held := _held(data[first:end], terms):
             yield _Hit(span_id, first - offset, end - offset, held)
+
+
+def _held(data: bytes, terms: dict[int, bytes]) -> list[int]:
+    text = folded(data)
+    present = {word for word in set(map(bytes.lstrip, terms.values())) if word in text}
+    words = b" " + spaced(text) if present else b""
+    return [index for index, term in terms.items() if term in present or (term.lstrip() in present and term in words)]
 
 
 def only_lines_in(text: bytes, ranges: list[range]) -> bytes:

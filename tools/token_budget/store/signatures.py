@@ -22,8 +22,12 @@ _HASHED_RUN_BYTES = (4, 6)
 _PROBED_BYTES = OVERLAP_BYTES // 4  # Folding can shrink a character to a third.
 _MULTIPLIER = 0x9E3779B97F4A7C15  # Fibonacci hashing. Stored signatures depend on it, as on all the sizes here.
 _ASCII = bytes(range(128))
+_SPACES = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 # Five bits for each byte. Every letter has its own value, so that a word of three letters shares its bit with no other.
-_CLASSES = bytes(byte - 97 if 97 <= byte <= 122 else 26 + byte % 6 if byte < 128 else byte % 32 for byte in range(256))
+_CLASSES = bytes.maketrans(
+    b"abcdefghijklmnopqrstuvwxyz0123456789 " + bytes(range(128, 256)),
+    bytes([*range(26), *range(26, 31), *range(26, 32), *(byte % 32 for byte in range(128))]),
+)
 
 
 def folded(data: bytes) -> bytes:
@@ -32,6 +36,11 @@ def folded(data: bytes) -> bytes:
     if beyond_ascii == beyond_ascii.casefold():
         return data.lower()  # Many times as fast.
     return data.decode(errors="ignore").casefold().encode()
+
+
+def spaced(data: bytes) -> bytes:
+    """With a space for each ASCII character but letters and digits, so that ` term` matches at the start of any word."""
+    return data.translate(_SPACES)
 
 
 def signatures_of(data: bytes) -> bytes:
@@ -59,6 +68,7 @@ class Probe:
 
 
 def _bit_places(data: bytes) -> list[NDArray[np.int64]]:
+    data = spaced(data)
     classes = np.frombuffer(data.translate(_CLASSES), np.uint8).astype(np.uint16)
     triples = classes[:-2] << 10 | classes[1:-1] << 5 | classes[2:]
     places = [triples.astype(np.int64) + (1 << _HASH_BITS)]
