@@ -141,10 +141,11 @@ class ConversationGuard:
             locked_reservations(workspace.data_folder) as reservations,
         ):
             logged = self._logged(logs) if logs else None
-            own = Allowance(caps.run_cap_usd, self._spent(logged, client_usd), remedy=self._remedy)
+            logged_usd = logged.totals.cost_usd if logged else ZERO
+            own = Allowance(caps.run_cap_usd, self._spent(logged_usd, client_usd), remedy=self._remedy)
             day = Allowance(caps.daily_cap_usd, remedy="To go on, raise it with `token-budget cap --daily DOLLARS`.")
             if logs and with_day:
-                day = day._replace(spent_usd=self._today(logs, reservations, own.spent_usd))
+                day = day._replace(spent_usd=self._today(logs, reservations, own.spent_usd, logged_usd))
             if call and agent is not None:
                 self._free(reservations, agent)
                 own = own._replace(held_usd=reservations.held_usd("conversation", self._conversation))
@@ -157,9 +158,9 @@ class ConversationGuard:
                 reservations.hold(self._reservation(agent), "conversation", self._conversation, held_usd, {})
         return verdict
 
-    def _spent(self, logged: "ConversationSpend | None", client_usd: Decimal | None) -> Decimal:
+    def _spent(self, logged_usd: Decimal, client_usd: Decimal | None) -> Decimal:
         """A log lags and lacks summaries and side calls, while the client's figure lacks what came before its start."""
-        known_usd = max(logged.totals.cost_usd if logged else ZERO, self._earlier_usd + (self._client_usd or ZERO))
+        known_usd = max(logged_usd, self._earlier_usd + (self._client_usd or ZERO))
         if client_usd is None:
             return known_usd
         if self._client_usd is None or not client_usd:  # Cline counts from zero in each run.
@@ -167,14 +168,15 @@ class ConversationGuard:
         self._client_usd = max(self._client_usd, client_usd)  # Subagents' figures can arrive out of order.
         return max(known_usd, self._earlier_usd + self._client_usd)
 
-    def _today(self, logs: "LogSpend", reservations: "Reservations", spent_usd: Decimal) -> Decimal:
+    def _today(
+        self, logs: "LogSpend", reservations: "Reservations", spent_usd: Decimal, logged_usd: Decimal
+    ) -> Decimal:
         from token_budget.spend.reviews import spent_today
 
-        workspace = stored.with_current_config(self._workspace)
-        if not (self.log and self._has_log()):
-            return spent_today(workspace, logs, reservations).cost_usd + spent_usd
-        reservations.set_client_total(self.log, spent_usd)  # Other conversations then see what the log lacks.
-        return spent_today(workspace, logs, reservations).cost_usd
+        if self.log:  # So that other conversations see what this one's log lacks.
+            reservations.set_client_total(self.log, spent_usd if spent_usd > logged_usd else None)
+        today = spent_today(stored.with_current_config(self._workspace), logs, reservations, self.log)
+        return today.cost_usd + spent_usd - logged_usd
 
     def _logged(self, logs: "LogSpend") -> "ConversationSpend | None":
         if not (self.log and self._has_log()):

@@ -26,12 +26,19 @@ class ConversationReview(NamedTuple):
     is_enforced: bool
 
 
-def spent_today(workspace: Workspace, logs: LogSpend, reservations: Reservations | None) -> Totals:
-    """Every client's logs, the ledger, and what running clients have told a plugin but not yet logged."""
+def spent_today(
+    workspace: Workspace, logs: LogSpend, reservations: Reservations | None, own_log: Path | None = None
+) -> Totals:
+    """Every client's logs, the ledger, and what running clients have told a plugin but not yet logged.
+
+    The caller adds what `own_log` lacks, since it has totalled that log already.
+    """
     midnight, _ = period_named("today")
     totals = Totals()
     if reservations and midnight:
         for log, told_usd in reservations.client_totals(midnight).items():
+            if log == own_log:
+                continue
             if log.exists() and (unlogged_usd := told_usd - logs.conversation(log).totals.cost_usd) > 0:
                 totals = totals.plus(Totals(cost_usd=unlogged_usd))
             else:
