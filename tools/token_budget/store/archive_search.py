@@ -40,8 +40,9 @@ class _Hit(NamedTuple):
 def search(database: sqlite3.Connection, scope_ids: Sequence[int], terms: Sequence[str]) -> dict[int, list[range]]:
     """By span, best first: the ranges of bytes that hold the most and the rarest terms. Newer text wins a tie."""
     encoded = [folded(term.encode(errors="ignore")) for term in terms]
-    # A word that starts with a term counts as a further term, so that `8080` prefers `port 8080` to `0.1808012`.
-    encoded += [b" " + term for term in encoded if term.isalnum()]
+    # A match at a word's edges counts as a further term, so that `8080` prefers `port=8080` to `0.1808012`.
+    # Letters may be a stem, so only their start must be an edge.
+    encoded += [b" %b" % term if term.isalpha() else b" %b " % term for term in encoded if term.isalnum()]
     windows, may_hold = _consult_index(database, scope_ids, Probe(encoded))
     if not windows:
         return {}
@@ -110,9 +111,9 @@ def _hits_in(
 
 def _held(data: bytes, terms: dict[int, bytes]) -> list[int]:
     text = folded(data)
-    present = {word for word in set(map(bytes.lstrip, terms.values())) if word in text}
-    words = b" " + spaced(text) if present else b""
-    return [index for index, term in terms.items() if term in present or (term.lstrip() in present and term in words)]
+    present = {word for word in set(map(bytes.strip, terms.values())) if word in text}
+    words = b" %b " % spaced(text) if present else b""
+    return [index for index, term in terms.items() if term in present or (term.strip() in present and term in words)]
 
 
 def only_lines_in(text: bytes, ranges: list[range]) -> bytes:

@@ -39,7 +39,7 @@ def folded(data: bytes) -> bytes:
 
 
 def spaced(data: bytes) -> bytes:
-    """With a space for each ASCII character but letters and digits, so that ` term` matches at the start of any word."""
+    """With a space for each ASCII character but letters and digits, so that all edges of words look alike."""
     return data.translate(_SPACES)
 
 
