@@ -186,6 +186,16 @@ def test_a_cap_and_its_spend_follow_a_compacted_conversation():
     assert (following.check(Decimal(1)).stop, guard(log).check().cap_usd) == (False, 5)
 
 
+@pytest.mark.parametrize("copies_name", ["old", "new"])
+def test_a_cap_follows_a_conversation_resumed_into_a_new_log(copies_name):
+    old = spend("old", 3)
+    guard(old).set_cap(Decimal(4))
+    copied = old.read_text().replace('"sessionId": "old"', f'"sessionId": "{copies_name}"')
+    old.with_stem("new").write_text(copied)
+    verdict = guard(spend("new", 1)).check()
+    assert (verdict.stop, verdict.cap_usd, verdict.spent_usd) == (True, 4, 4)
+
+
 def test_a_log_that_holds_no_message_yet_goes_ahead():
     guard(spend("other", 1)).set_cap(Decimal(5))
     log = spend("a", 1)

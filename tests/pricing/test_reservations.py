@@ -70,6 +70,13 @@ def test_damage_stops_only_a_run_that_has_a_cap(name):
     assert not RunGuard(Workspace(), "a").check().stop
 
 
+def test_a_call_is_recorded_even_if_the_caps_cannot_be_read():
+    for name in ("caps.json", "reservations.sqlite3"):
+        (Workspace().data_folder / name).write_text("torn" * 100)
+    recorded = record_usage(model="house", usage={"input_tokens": 50_000, "output_tokens": 0}, reservation="r")
+    assert (recorded.run_cost_usd, "caps.json is damaged" in recorded.reason) == (Decimal("0.1"), True)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_in_any_order_of_calls_the_cap_is_passed_by_at_most_one_output(seed):
     chance, guard, flying = random.Random(seed), RunGuard(Workspace(), "a", run_cap_usd=2), []

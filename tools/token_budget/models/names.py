@@ -27,7 +27,7 @@ def plain_name(name: str) -> str:
 
 
 def undated(name: str) -> str:
-    """Less the date or number of a snapshot."""
+    """The name without the date or number of a snapshot: `gpt-4o-2024-08-06` gives `gpt-4o`."""
     return _SNAPSHOT.sub("", name)
 
 

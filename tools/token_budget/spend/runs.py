@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from token_budget.core.errors import TokenBudgetError, UnknownModelError
+from token_budget.core.errors import FileError, TokenBudgetError, UnknownModelError
 from token_budget.pricing.cost import Pricer
 from token_budget.pricing.usage import Usage, checked_usage, usage_from_figures
 from token_budget.pricing.usage_figures import usage_figures
@@ -92,7 +92,7 @@ class RunGuard:
                 reservations.free(reservation)
 
     def standing(self, call: Call | None = None, reserve: bool = False) -> Standing:
-        """The run's totals and the verdict. Unlike `check`, it raises what keeps it from checking."""
+        """The run's totals and the verdict. Unlike `check`, it raises if the ledger or the config is unusable."""
         workspace, run = with_current_config(self.workspace), self.name
         if call and not call.model:
             with priced_ledger(workspace) as ledger:
@@ -131,7 +131,9 @@ class RunGuard:
                 ledger.add(run, request_id, request, totals_of(used, cost_usd))
             price_late(ledger, workspace.config)
             request = ledger.find(run, request_id) or request
-        self.release(reservation)  # Only now, so that the money is never in neither place.
+        # The call is on record now. An error from here on would make the caller record it twice.
+        with suppress(FileError):
+            self.release(reservation)  # Not sooner, or other workers would count the money nowhere.
         if earlier and (earlier.model, usage_from_figures(earlier.figures)) != (model, used):
             warnings.append("This request_id was recorded before with other usage. The first record stands.")
         with priced_ledger(workspace) as current:
@@ -155,11 +157,16 @@ class RunGuard:
         next_cost: tuple[Decimal | None, str | None],
         held_usd: tuple[Decimal, Decimal] = (ZERO, ZERO),
     ) -> Standing:
-        spend, caps, (next_usd, no_price) = spend_of_run(ledger, run, workspace.config), self._caps(), next_cost
+        spend, (next_usd, no_price) = spend_of_run(ledger, run, workspace.config), next_cost
         today = ledger.period(period_named("today")[0]) if ledger else Totals()
-        own = Allowance(caps.run_cap_usd, spend.totals.cost_usd, held_usd[0])
-        day = Allowance(caps.daily_cap_usd, today.cost_usd, held_usd[1])
-        verdict = decide(own, day, next_usd or ZERO, spend.unknown_cost or no_price)
+        try:
+            caps = self._caps()
+        except FileError as error:
+            verdict = replace(unchecked(error), spent_usd=spend.totals.cost_usd, daily_usd=today.cost_usd)
+        else:
+            own = Allowance(caps.run_cap_usd, spend.totals.cost_usd, held_usd[0])
+            day = Allowance(caps.daily_cap_usd, today.cost_usd, held_usd[1])
+            verdict = decide(own, day, next_usd or ZERO, spend.unknown_cost or no_price)
         warnings = spend.warnings() + ([] if spend.unpriced else left_out_today(today.unpriced_requests))
         return Standing(spend, verdict, next_usd, warnings)
 
