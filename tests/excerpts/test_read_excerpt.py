@@ -99,7 +99,7 @@ def test_any_part_of_one_endless_line_can_be_reached(excerpt):
     column, part = re.search(r"(?m)^1:(\d+): …(.*needle.*)…$", excerpt(line, query="needle")).groups()
     assert line[int(column) - 1 :].startswith(part)
     assert "needle" in excerpt(line, line=1, column=line.index("needle"), budget_tokens=300)
-    assert excerpt(line).endswith(line[-40:])
+    assert excerpt(f"sent: {line}").endswith(line[-40:])
 
 
 @pytest.mark.parametrize("view", [{}, {"query": "x"}, {"line": 1}])

@@ -1,5 +1,6 @@
 """The `read_excerpt` tool."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -11,12 +12,13 @@ from token_budget.core.errors import InputError
 from token_budget.core.markers import counted
 from token_budget.counting.counters import text_counter
 from token_budget.excerpts.allowance import Allowance
-from token_budget.runtime.files import read_text
+from token_budget.runtime.files import decode, encoding_problem, read_bytes
 from token_budget.runtime.workspace import Workspace
 
 DEFAULT_TOKENS = 1_700
 
 _SNIFFED_CHARS = 8_000
+_CONTROL = re.compile(r"[\x00-\x06]")
 
 
 @tool
@@ -32,41 +34,50 @@ def read_excerpt(
 ) -> str:
     """Read a large file or log within a token budget, with line numbers.
 
-    Gives the failures, their causes and the ending; or what matches `query`; or the lines around `line`.
+    Gives a log's failures and their causes, or data's shape and odd records; or what matches `query`; or the lines
+    around `line`.
     """
-    from token_budget.excerpts.highlights import highlights
-    from token_budget.excerpts.matches import Query, around, matching
-    from token_budget.excerpts.numbered import NumberedText
-
     if query is not None and (line or column):
         raise InputError("Give either query or line, not both.")
     workspace = workspace or Workspace()
-    text = _read(workspace.quotable(path))
+    text, warning = _read(workspace.quotable(path))
     counter = text_counter(model or workspace.config.model, workspace)
     allowance = Allowance.for_reply(counter, budget_tokens, DEFAULT_TOKENS)
-    numbered = NumberedText.of(text)
-    size = counted(len(numbered.lines), "line")
-    if (line or 0) > len(numbered.lines):
+    return warning + _excerpt(text, query, line, column, allowance.after(warning))
+
+
+def _excerpt(text: str, query: str | None, line: int | None, column: int | None, allowance: Allowance) -> str:
+    from token_budget.excerpts.matches import Query, around, matching
+    from token_budget.excerpts.numbered import NumberedText
+    from token_budget.excerpts.overview import Overview
+
+    overview = Overview(text)
+    lines = overview.lines
+    size = counted(len(lines), "line")
+    if (line or 0) > len(lines):
         raise InputError(f"line={line} is past the end: the file has {size}.")
-    if not numbered.pieces:
+    if not any(map(str.strip, lines)):
         return allowance.fill(lambda _: f"[No text: {size}, all blank]" if text else "[The file is empty]", 1)
-    rows = (f"{number}: {row}" for number, row in enumerate(numbered.lines, 1))
-    if sum(len(row) + 1 for row in numbered.lines) <= allowance.most_chars and allowance.fits(whole := "\n".join(rows)):
-        return whole
+    if len(lines) + sum(map(len, lines)) <= allowance.most_chars:
+        whole = "\n".join(f"{number}: {each}" for number, each in enumerate(lines, 1))
+        if allowance.fits(whole):
+            return whole
     if query is not None:
-        found = matching({"Excerpt": numbered}, Query.of(query), allowance)
+        found = matching({"Excerpt": NumberedText.of_lines(lines)}, Query.of(query), allowance)
         return found or allowance.fill(lambda _: f"[No match in {size}. Try other words.]", 1)
     if line or column:
-        return around(
-            numbered, line or 1, column or 1, allowance, f"[Excerpt of {size}. For more, give another line.]\n"
-        )
-    return highlights(numbered, allowance, f"[Excerpt of {size}. For more, give line or query.]\n")
+        heading = f"[Excerpt of {size}. For more, give another line.]\n"
+        return around(NumberedText.of_lines(lines), line or 1, column or 1, allowance, heading)
+    return overview.excerpt(allowance, f"[Excerpt of {size}. For more, give line or query.]\n")
 
 
-def _read(path: Path) -> str:
-    text = read_text(path)
+def _read(path: Path) -> tuple[str, str]:
+    """The text, and a line that warns of any characters lost in decoding it."""
+    data = read_bytes(path)
+    text, problem = decode(data), encoding_problem(data)
     opening = text[:_SNIFFED_CHARS]
     # A log may hold a stray NUL or a line in another encoding. A binary file is full of them.
     if opening.count("\0") + opening.count("\ufffd") > max(1, len(opening) / 10):
-        raise InputError(f"{path} is binary, or text in an encoding other than UTF-8, UTF-16 or UTF-32. Convert it.")
-    return text
+        is_text = problem and not _CONTROL.search(opening)
+        raise InputError(f"{path} {problem}" if is_text else f"{path} is binary, and has no lines to show.")
+    return text, f"[The file {problem}]\n" if problem else ""

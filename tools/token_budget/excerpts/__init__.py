@@ -12,10 +12,6 @@ def excerpt_text(text: str, counter: TextCounter, budget_tokens: int) -> str:
     allowance = Allowance(counter, budget_tokens)
     if allowance.fits(text):
         return text
-    from token_budget.excerpts.highlights import highlights
-    from token_budget.excerpts.numbered import NumberedText
+    from token_budget.excerpts.overview import Overview
 
-    numbered = NumberedText.of(text)
-    if not numbered.pieces:
-        return allowance.fill(lambda _: "[Only white space]", 1)
-    return highlights(numbered, allowance)
+    return Overview(text).excerpt(allowance)

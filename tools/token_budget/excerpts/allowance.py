@@ -26,6 +26,14 @@ class Allowance:
         """An explicit budget sets the size alone. Without one, the reply must also pass through any client whole."""
         return cls(counter, budget_tokens) if budget_tokens else cls(counter, default_tokens, REPLY_CHARS)
 
+    def after(self, opening: str) -> "Allowance":
+        """What is left for the rest of a reply that opens with this text."""
+        return self.share(max(0, 1 - (self.costs([opening])[0] + 1) / self.budget_tokens)) if opening else self
+
+    def share(self, fraction: float) -> "Allowance":
+        json_chars = self.json_chars and max(1, int(self.json_chars * fraction))
+        return Allowance(self.counter, max(1, int(self.budget_tokens * fraction)), json_chars)
+
     @property
     def most_chars(self) -> int:
         """A longer text is not worth counting."""

@@ -3,10 +3,9 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import TypeVar
+from functools import cache
 
 import numpy as np
 
@@ -14,11 +13,10 @@ from token_budget.core.errors import InputError
 from token_budget.core.markers import counted
 from token_budget.core.progress import checkpoint
 from token_budget.excerpts.allowance import Allowance
-from token_budget.excerpts.log import rarity
-from token_budget.excerpts.numbered import NumberedText, Priorities, choose, shortlist_size
+from token_budget.excerpts.data.tables import Dataset, read_dataset
+from token_budget.excerpts.logs.rarity import rarity
+from token_budget.excerpts.numbered import NumberedText, choose, shortlist, shortlist_size
 from token_budget.selection.words import Flags, Numbers
-
-Item = TypeVar("Item")
 
 MAX_TERMS = 32
 
@@ -29,7 +27,7 @@ _ENDING = re.compile(r"(?<=[a-z]{4})(?:ing|ed|es|s)$")
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{3,}")
 _LINES_BEFORE, _LINES_AFTER = 4, 12
 _NEAR_LINES = 4
-_SEARCHED_TEXTS, _SEARCHED_CHARS = 200, 10_000_000
+_LONGEST_WHOLE_RECORD_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -66,33 +64,6 @@ class Query:
             nearby[_near(whole, holders, len(pieces))] += math.log(1 + len(pieces) / (1 + len(whole))) / 2
         return np.where(scores > 0, scores + nearby, 0)
 
-    def likeliest(self, items: Iterable[Item], text_of: Callable[[Item], str]) -> list[Item]:
-        """The items that hold the most and the rarest terms, best first, and the earlier among equals.
-
-        Items stream past: only so many are held as are worth searching line by line.
-        """
-        holders = dict.fromkeys(self.terms, 0)
-        held: list[tuple[list[str], Item]] = []
-
-        def narrow() -> None:
-            held.sort(key=lambda entry: -sum(1 / math.log(2 + holders[term]) for term in entry[0]))
-            sizes = accumulate((len(text_of(item)) for _, item in held[:_SEARCHED_TEXTS]), initial=0)
-            del held[min(_SEARCHED_TEXTS, sum(size < _SEARCHED_CHARS for size in sizes)) :]
-
-        unsorted_chars = complete = 0
-        for item in items:
-            folded = text_of(item).casefold()
-            if found := [term for term in self.terms if term in folded]:
-                holders.update((term, holders[term] + 1) for term in found)
-                held.append((found, item))
-                if (complete := complete + (len(found) == len(self.terms))) == _SEARCHED_TEXTS:
-                    break  # No later item could outrank these.
-                if (unsorted_chars := unsorted_chars + len(folded)) > _SEARCHED_CHARS:
-                    narrow()
-                    unsorted_chars = 0
-        narrow()
-        return [item for _, item in held]
-
 
 def _near(found: list[int], holders: list[int], size: int) -> Flags:
     """The pieces within a few lines of one that was found, but for the holders."""
@@ -103,7 +74,7 @@ def _near(found: list[int], holders: list[int], size: int) -> Flags:
     return near
 
 
-def _match_priorities(pieces: Sequence[str], scores: Numbers, most: int) -> Priorities:
+def _match_priorities(pieces: Sequence[str], scores: Numbers, most: int) -> dict[int, float]:
     """The best matches, with less for each repeat of a form, and the lines next to them. Some score is above 0."""
     matches = np.flatnonzero(scores)
     matches = matches[np.argsort(-scores[matches], kind="stable")[: 50 * most]]
@@ -113,14 +84,14 @@ def _match_priorities(pieces: Sequence[str], scores: Numbers, most: int) -> Prio
     for index, form in zip(matches.tolist(), forms, strict=True):
         seen[form] += 1
         priorities[index] = (scores[index] / best) ** 4 / seen[form] ** 0.5
-    wanted = Priorities()
+    wanted: dict[int, float] = {}
     ranked = sorted(priorities, key=lambda index: -priorities[index])[:most]
     least = priorities[ranked[0]] / 200  # Weak matches would only pad a reply that has strong ones.
     for index in ranked:
         for near in range(max(0, index - _LINES_BEFORE), min(len(pieces), index + _LINES_AFTER + 1)):
             share = 1 if near == index else 0.1 / (near - index) if near > index else 0.04 / (index - near)
             if priorities[index] * share >= least:
-                wanted.want(near, priorities[index] * share)
+                wanted[near] = max(wanted.get(near, 0), priorities[index] * share)
     return wanted
 
 
@@ -141,20 +112,44 @@ def matching(texts: Mapping[str, NumberedText], query: Query, allowance: Allowan
             grouped.setdefault(number, []).append(index - starts[number])
         return grouped
 
+    @cache
+    def dataset(number: int) -> Dataset | None:
+        return read_dataset("\n".join(parts[number].lines), parts[number].lines)
+
     def section(number: int, kept: list[int]) -> str:
         hits = scores[starts[number] : starts[number + 1]] > 0
         part = parts[number]
         if not hits[kept].any():
             return ""  # Only the surroundings of a match in the next text.
+        kept = _in_their_records(part, dataset(number), kept, hits) or kept
         shown = f"{np.count_nonzero(hits[kept]):,} of {np.count_nonzero(hits):,}"
         return f"[{names[number]}, {counted(len(part.lines), 'line')}: best {shown} matches]\n{part.render(kept)}\n"
 
     def render(kept: list[int]) -> str:
         return "".join(section(*group) for group in by_text(kept).items()).removesuffix("\n")
 
-    shortlist = wanted.narrow(shortlist_size(allowance))
-    costs = [cost for number, own in by_text(shortlist).items() for cost in parts[number].costs(own, allowance)]
-    return choose(wanted, dict(zip(shortlist, costs, strict=True)), render, allowance)
+    listed = shortlist(wanted, allowance)
+    costs = [cost for number, own in by_text(listed).items() for cost in parts[number].costs(own, allowance)]
+    return choose(wanted, dict(zip(listed, costs, strict=True)), render, allowance)
+
+
+def _in_their_records(numbered: NumberedText, dataset: Dataset | None, kept: list[int], hits: Flags) -> list[int]:
+    """In data, a match means little without the header and its record's id, and other records are no context."""
+    if not dataset or not dataset.tables or numbered.columns.keys() & kept:
+        return []
+    shown = numbered.line_numbers[kept].tolist()
+    wanted = {table.header_line for table in dataset.tables if table.header_line}
+    for line in numbered.line_numbers[kept][hits[kept]].tolist():
+        record = next(filter(None, (table.record_at(line) for table in dataset.tables)), None)
+        lines, id_name = record or (range(line, line + 1), None)
+        if len(lines) <= _LONGEST_WHOLE_RECORD_LINES:
+            wanted.update(lines)
+            continue
+        named = (n for n in lines if numbered.lines[n - 1].lstrip(' -"').startswith((f"{id_name}:", f'{id_name}"')))
+        # Nested objects may have such a field too, further indented.
+        own = min(named, key=lambda n: numbered.lines[n - 1].find(str(id_name)), default=lines.start)
+        wanted.update((lines.start, own, *(near for near in shown if near in lines)))
+    return [int(index) for index in np.flatnonzero(np.isin(numbered.line_numbers, list(wanted)))]
 
 
 def around(numbered: NumberedText, line: int, column: int, allowance: Allowance, heading: str) -> str:

@@ -8,6 +8,7 @@ from token_budget.excerpts.allowance import Allowance
 
 MAX_LINES = 5_000_000
 
+_SPELLED_COLOUR = re.compile(r"\^\[\[[\d;]*+[mK]")  # As `gh run view --log` prints them.
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()]?[0-~])")
 
 
@@ -25,7 +26,7 @@ def displayed_lines(text: str) -> list[str]:
     """The lines without their endings and colours, and with only the last state of a progress bar."""
     if (total := count_lines(text)) > MAX_LINES:
         raise LimitError(f"The text has {total:,} lines, and the limit is {MAX_LINES:,}. Split it.")
-    lines = _ESCAPE_SEQUENCE.sub("", text).split(line_ending(text))[:total]
+    lines = _SPELLED_COLOUR.sub("", _ESCAPE_SEQUENCE.sub("", text)).split(line_ending(text))[:total]
     return [_last_drawn(line) if "\r" in line else line for line in lines]
 
 

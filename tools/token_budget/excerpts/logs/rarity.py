@@ -1,18 +1,15 @@
-"""A text read as a log: which lines it repeats and which are rare, knowing nothing of the program that wrote it."""
+"""Finds which lines a log repeats and which are rare, knowing nothing of the program that wrote it."""
 
 import math
 import re
 import zlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
 from token_budget.core.progress import checkpoint
-from token_budget.excerpts.log_lines import LineKind, gist, kind_of, untimed, without_bookkeeping
 from token_budget.selection.words import Flags, Indexes, Numbers, index_words, max_by, number_items, sum_by
 
 FREQUENT_LINES = 40
@@ -20,7 +17,7 @@ FREQUENT_LINES = 40
 
 _BATCH_LINES = 150_000
 _MOST_SLOTS = 3
-_ANY_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"\w+")
 _HEX_LETTERS = re.compile(r"[a-f]{4}|[a-f]{7,}")  # A part of an id that happens to have no digit.
 # Digits become 0, and bytes outside ASCII become letters, so that symbols and other scripts make words too.
 _MASK = bytes(ord("0") if chr(byte) in "123456789" else byte if byte < 128 else 97 + byte % 26 for byte in range(256))
@@ -42,7 +39,8 @@ _SYMBOLS = frozenset(map(_masked, "●✕✖✗✘×"))
 _ALARM = re.compile(
     r"\w*(?:Error|Exception|Failure)|E|_{3,}|Caused"
     r"|(?i:err(?:ors?)?|exception|fail(?:s|ed|ing|ures?)?|fatal|crit(?:ical)?|severe|emerg|panic(?:ked)?|traceback"
-    r"|assert(?:ion)?|warn(?:ing)?|denied|refused|cannot|unable|undefined|timed|fault|segfault|killed|aborted)"
+    r"|assert(?:ion)?|warn(?:ing)?|denied|refused|cannot|unable|undefined|timed|fault|segfault|killed|aborted"
+    r"|exit(?:ed)?|stopped|nothing|such|found|space|memory|missing|invalid|unexpected|mismatch|conflicts?|problem|could)"
 )
 
 
@@ -56,6 +54,8 @@ class Rarity:
     """The number of lines of the same form."""
     commonness: Numbers
     """`repeats`, or more for a line that only combines common words in a new way."""
+    rarest_word_lines: Numbers
+    """The number of lines that have the line's rarest word."""
     loudness: Numbers
     """A cheap first sieve: 2 for a word such as `ERROR` or `TypeError`, 1 for one such as `failed`, or else 0."""
 
@@ -67,7 +67,7 @@ def rarity(lines: Sequence[str]) -> Rarity:
     keys, rarest_word_lines, loudness = map(np.concatenate, zip(*batches, strict=True))
     _, forms, counts = np.unique(keys, return_inverse=True, return_counts=True)
     repeats = counts[forms].astype(np.float64)
-    return Rarity(forms, repeats, np.maximum(repeats, rarest_word_lines), loudness)
+    return Rarity(forms, repeats, np.maximum(repeats, rarest_word_lines), rarest_word_lines, loudness)
 
 
 class _Batch:
@@ -96,7 +96,7 @@ class _Batch:
         lines = np.where(in_rare_form[self.holders], self._lines_with_word(self.copies * in_rare_form), self.word_lines)
         rarest = -max_by(self.holders, -lines, size, least=-np.inf)
         rarest[self.lengths == 0] = 0
-        loudness = max_by(self.holders, np.array(list(map(word_loudness, self.names)), np.float64)[self.ids], size)
+        loudness = max_by(self.holders, np.array(list(map(_word_loudness, self.names)), np.float64)[self.ids], size)
         return keys[self.template_ids], rarest[self.template_ids], loudness[self.template_ids]
 
     def _form_keys(self) -> Numbers:
@@ -117,7 +117,7 @@ class _Batch:
         is_first[np.unique(self._sum(self.hashes), return_index=True)[1]] = 1
         keys = np.where(self._few(lesser) & (_group_totals(coarse, is_first) > 2 * FREQUENT_LINES), coarse, keys)
         for wordless in np.flatnonzero(self.lengths == 0):
-            keys[wordless] = zlib.crc32(_ANY_WORD.sub("0", self.templates[wordless]).encode())
+            keys[wordless] = zlib.crc32(_WORD.sub("0", self.templates[wordless]).encode())
         return keys
 
     def _key(self, in_form: Flags) -> Numbers:
@@ -140,110 +140,7 @@ def _group_totals(keys: Numbers, values: Numbers) -> Numbers:
     return sum_by(groups, values, len(distinct))[groups]
 
 
-def word_loudness(word: str) -> int:
+def _word_loudness(word: str) -> int:
     if word in _SYMBOLS:
         return 2
     return 0 if not _ALARM.fullmatch(word) else 1 if word.islower() else 2
-
-
-_COMPARED_FORMS = 2_000
-_SAMPLED_LINES = 2_000
-_LEAST_NEW_LETTERS = 6
-_WORD = re.compile(r"[^\W\d_]{2,}")
-_NUMBER = re.compile(r"\d+")
-_AFTER_OPENING = re.compile(r"(?<=\S)\s.*")
-_BOUNDARIES = (LineKind.SUCCESS, LineKind.TITLE, LineKind.TALLY)
-
-
-class Log:
-    """Rarity is worked out for every line at once. Kinds are slower, so only the lines asked about get one."""
-
-    def __init__(self, pieces: Sequence[str]) -> None:
-        self.size = len(pieces)
-        self._pieces = pieces
-        self._texts: dict[int, str] = {}
-        self._kinds: dict[int, LineKind] = {}
-        self._routine_kinds: dict[int, LineKind] = {}
-        overall = rarity(pieces)
-        self.forms, self.repeats, self.commonness = overall.forms, overall.repeats, overall.commonness
-        self.loudness = overall.loudness
-        self.alarms = np.flatnonzero(self.loudness)
-        if len(self.alarms):
-            self._compare_alarms()
-        self.routine = self.commonness > FREQUENT_LINES
-        self.is_repetitive = bool(self.routine.mean() > 0.6)
-        """As logs and tables are, and prose and code are not."""
-
-    def text(self, index: int) -> str:
-        """Empty beyond either end."""
-        if index not in self._texts:
-            self._texts[index] = untimed(self._pieces[index]) if 0 <= index < self.size else ""
-        return self._texts[index]
-
-    def kind(self, index: int) -> LineKind:
-        if index not in self._kinds:
-            self._kinds[index] = kind_of(self.text(index))
-        return self._kinds[index]
-
-    def freshness(self, index: int) -> float:
-        """Near 1 for a line that is as rare as a failure, and 0 for one that the log prints all the time."""
-        ratio = float(self.commonness[index]) / (2 * FREQUENT_LINES)
-        return 1 / (1 + ratio**4) if ratio < 1.5 else 0.0
-
-    def is_news(self, index: int) -> bool:
-        """Whether it has words that routine lines lack, other than names, places and the mere word of failure."""
-        words = set(_WORD.findall(gist(self.text(index)))) - self._routine_words
-        return sum(len(word) for word in words if not word_loudness(word)) >= _LEAST_NEW_LETTERS
-
-    def opens_as_usual(self, index: int) -> bool:
-        """Whether much of the log opens with the same word or mark, as the lines of passing tests do."""
-        return _opening(self._pieces[index]) in self._usual_openings
-
-    def neighbours(self, index: int, step: int, most: int) -> Iterator[int]:
-        """The lines in one direction as far as the next test, but for the chatter that fills the log."""
-        for neighbour in range(index + step, max(-1, min(index + step * (most + 1), self.size)), step):
-            if self._is_chatter(neighbour):
-                continue
-            if self.kind(neighbour) in _BOUNDARIES:
-                return
-            yield neighbour
-
-    @cached_property
-    def _usual_openings(self) -> set[str]:
-        sample = self._pieces[:: 1 + self.size // _SAMPLED_LINES]
-        least = max(len(sample) / 4, 5 * FREQUENT_LINES)
-        return {opening for opening, count in Counter(map(_opening, sample)).items() if count > least}
-
-    @cached_property
-    def _routine_words(self) -> set[str]:
-        routine = np.flatnonzero(self.routine)
-        sample = routine[:: 1 + len(routine) // _SAMPLED_LINES].tolist()
-        return set(_WORD.findall("\n".join(self._pieces[index] for index in sample)))
-
-    def _compare_alarms(self) -> None:
-        """With each other only: a failure is rare even if it is told in the words of routine lines."""
-        lines = [self._pieces[index] for index in self.alarms.tolist()]
-        among_alarms = rarity(lines)
-        # One message has one form, whichever logger or thread wrote it.
-        _, firsts, counts = np.unique(among_alarms.forms, return_index=True, return_counts=True)
-        merged = np.arange(len(firsts))
-        form_of: dict[str, int] = {}
-        for form in np.argsort(-counts, kind="stable")[:_COMPARED_FORMS].tolist():
-            merged[form] = form_of.setdefault(_NUMBER.sub("0", without_bookkeeping(lines[firsts[form]])), form)
-        forms = merged[among_alarms.forms]
-        repeats = np.bincount(forms)[forms]
-        self.forms[self.alarms] = forms + self.size
-        self.repeats[self.alarms] = repeats
-        self.commonness[self.alarms] = np.maximum(repeats, among_alarms.commonness)
-
-    def _is_chatter(self, index: int) -> bool:
-        if self.repeats[index] <= 5 * FREQUENT_LINES:
-            return False
-        form = int(self.forms[index])
-        if form not in self._routine_kinds:
-            self._routine_kinds[form] = self.kind(index)
-        return self._routine_kinds[form] is LineKind.CHATTER
-
-
-def _opening(line: str) -> str:
-    return _NUMBER.sub("0", _AFTER_OPENING.sub("", line))

@@ -1,0 +1,133 @@
+"""Reads lists of files, and writes them out with every folder and its count."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
+
+from token_budget.core.markers import counted
+from token_budget.excerpts.allowance import Allowance
+from token_budget.excerpts.numbered import CUT
+
+_SAMPLED_LINES = 200
+_LONGEST_REPEATED_ROOT_CHARS = 20
+_PATH = r"(?![^/\\]* )[^\s:*?\"<>|=,;(){}][^\t:*?\"<>|=;]{0,400}"
+_BARE_PATH = re.compile(rf"(?:[A-Z]:)?{_PATH}")
+_STATUS_AND_PATH = re.compile(rf"([ MADRCU?!]{{2}}|[MAD]|[\d.,]+[KMGT]?)[ \t]+({_PATH})")  # git and du.
+_LONG_FORMAT = re.compile(r"([-dlcbps])[-rwxsStT]{9}\S? +\d+ +\S+ +\S+ +(\S+) +(?:\w+ +\d+|[\d-]+) +[\d:.]+ (.+)")
+_BRANCH = re.compile(r"((?:[│| ][ \xa0]{3})*)[├└|`][─-]{2} (.+)")
+_TOTAL = re.compile(r"total \S+|\d+ director(?:y|ies)(?:, \d+ files?)?")
+_EXTENSION = re.compile(r"\.[A-Za-z]\w{0,8}$")
+
+Listing = dict[str, str]
+"""Each path, with `/` between its parts and after a folder, and what the text says of it, such as its size."""
+
+
+def read_listing(lines: Sequence[str]) -> tuple[Listing, list[str]] | None:
+    """As from `find`, `ls`, `ls -lR`, `tree`, `du` or `git status -s`. Also the lines that are no entry."""
+    said = [line for line in lines if line.strip() and not _TOTAL.fullmatch(line)]
+    sample = said[:: 1 + len(said) // _SAMPLED_LINES]
+    patterns = (_BRANCH, _LONG_FORMAT, _STATUS_AND_PATH, _BARE_PATH)
+    entries = [line for line in sample if not line.endswith(":")]
+    pattern = next(
+        (each for each in patterns if sum(bool(each.fullmatch(n)) for n in entries) > 0.9 * len(entries)), None
+    )
+    if pattern in (_STATUS_AND_PATH, _BARE_PATH):
+        pathlike = (
+            line for line in entries if ("/" in line or "\\" in line or _EXTENSION.search(line)) and line.count(" ") < 4
+        )
+        if sum(1 for _ in pathlike) < 0.6 * len(entries) or len(set(entries)) < 0.5 * len(entries):
+            return None
+    if not pattern:
+        return None
+    others: list[str] = []
+    listing = dict(_entries(said, pattern, others))
+    return (listing, others) if listing else None
+
+
+def _entries(lines: Sequence[str], pattern: re.Pattern[str], others: list[str]) -> Iterator[tuple[str, str]]:
+    folder = ""
+    branches: list[str] = []
+    for line in lines:
+        if line.endswith(":") and _BARE_PATH.fullmatch(line[:-1]):  # `ls -R` names each folder above its entries.
+            folder = line[:-1].rstrip("/") + "/"
+            yield folder, ""
+        elif not (found := pattern.fullmatch(line)):
+            others.append(line)
+        elif pattern is _BRANCH:
+            branches[len(found[1]) // 4 :] = [found[2].partition(" -> ")[0].rstrip("/")]
+            yield "/".join(branches), ""
+        elif pattern is _LONG_FORMAT:
+            if (name := found[3].partition(" -> ")[0]) not in (".", ".."):
+                yield (f"{folder}{name}/", "") if found[1] == "d" else (folder + name, found[2])
+        elif pattern is _STATUS_AND_PATH:
+            yield found[2], found[1].strip()
+        else:
+            yield folder + line.replace("\\", "/"), ""
+
+
+def kinds_of_file(listing: Listing) -> str:
+    extensions = Counter(found[0] for path in listing if (found := _EXTENSION.search(path)))
+    return ", ".join(f"{extension} ×{count:,}" for extension, count in extensions.most_common(6))
+
+
+def by_folder(listing: Mapping[str, str], allowance: Allowance, heading: str) -> str:
+    """Every folder with its count and as many names as fit. If the folders are too many, the outer ones."""
+    tree = _Tree(listing)
+    heading += f"\n[In {tree.root}]" if tree.root else ""
+    everywhere = set(tree.files)
+    if len(everywhere) < allowance.budget_tokens and allowance.fits(tree.render(heading, everywhere, 0)):
+        most = min(allowance.budget_tokens, max(map(len, tree.files.values())))
+        return allowance.fill(lambda size: tree.render(heading, everywhere, size - 1), most + 1)
+    # A folder's subfolders appear together, and those of a small folder before those of a large one.
+    parents = sorted(tree.subfolders, key=lambda folder: (folder.count("/"), len(tree.subfolders[folder])))
+    order = ["", *(folder for parent in parents for folder in tree.subfolders[parent])]
+    return allowance.fill(
+        lambda size: tree.render(heading, set(order[: size - 1]), 0), min(len(order), allowance.budget_tokens) + 1
+    )
+
+
+class _Tree:
+    """A folder is its path with a closing `/`, and the top is the empty string."""
+
+    def __init__(self, listing: Mapping[str, str]) -> None:
+        parts = zip(*(end(path.split("/") for path in listing) for end in (min, max)), strict=False)
+        root = "".join(f"{first}/" for first, _ in takewhile(lambda pair: pair[0] == pair[1], parts))
+        self.root = root if len(root) > _LONGEST_REPEATED_ROOT_CHARS else ""
+        inside = (path for path in listing if f"{path}/" not in ("./", self.root))
+        paths = {path.removeprefix(self.root).removeprefix("./"): listing[path] for path in inside}
+        self.files: dict[str, list[str]] = {"": []}
+        self.subfolders: defaultdict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            self._add_folder(path[: path.rfind("/") + 1])
+        self._notes = {f"{path}/": note for path, note in paths.items() if note and f"{path}/" in self.files}
+        for path, note in paths.items():
+            folder, slash, name = path.rpartition("/")
+            if name and f"{path}/" not in self.files:
+                self.files[folder + slash].append(f"{name} ({note})" if note else name)
+        self._totals = {folder: len(names) for folder, names in self.files.items()}
+        for folder in sorted(self.subfolders, key=len, reverse=True):
+            self._totals[folder] += sum(self._totals[inner] for inner in self.subfolders[folder])
+
+    def render(self, heading: str, shown: set[str], most_names: int) -> str:
+        lines = [heading]
+        for folder in sorted(shown):
+            names, note = self.files[folder], self._notes.get(folder)
+            hidden = [inner for inner in self.subfolders.get(folder, ()) if inner not in shown]
+            if not (names or hidden or note) and folder in self.subfolders:
+                continue  # Its subfolders' lines name it.
+            below = (
+                f" + {sum(map(self._totals.__getitem__, hidden)):,} in {counted(len(hidden), 'folder')}"
+                if hidden
+                else ""
+            )
+            listed = ", ".join(names[:most_names] + [CUT] * (0 < most_names < len(names)))
+            lines.append(f"{folder or './'}{f' ({note})' if note else ''} [{len(names):,}{below}] {listed}".rstrip())
+        return "\n".join(lines)
+
+    def _add_folder(self, folder: str) -> None:
+        while folder not in self.files:
+            self.files[folder] = []
+            parent = folder[: folder.rfind("/", 0, -1) + 1]
+            self.subfolders[parent].append(folder)
+            folder = parent
