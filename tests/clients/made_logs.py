@@ -178,3 +178,32 @@ def gemini_chat(project_hash="hash"):
         {"id": "4", **model, "content": "Fixed.", "tokens": {"input": 1_100, "output": 20, "cached": 800}},
     ]
     return {"sessionId": "s", "projectHash": project_hash, "messages": messages}
+
+
+def qwen_log():
+    """A reply with two calls, a subagent's request that only telemetry shows, a rewound prompt, and an answer."""
+
+    def event(tokens, **fields):
+        counts = {"input_token_count": tokens, "output_token_count": 10, "model": "qwen3-coder-plus"}
+        return {"systemPayload": {"uiEvent": {"event.name": "qwen-code.api_response", **counts, **fields}}}
+
+    def answer(tokens, *parts):
+        usage = {"promptTokenCount": tokens, "candidatesTokenCount": 10, "thoughtsTokenCount": 4}
+        message = {"role": "model", "parts": list(parts)}
+        usage["totalTokenCount"] = tokens + 10
+        return {"model": "qwen3-coder-plus", "message": message, "usageMetadata": usage, "contextWindowSize": 100_000}
+
+    def from_user(part):
+        return {"message": {"role": "user", "parts": [part]}}
+
+    calls = [{"id": name, "name": "read_file"} for name in ("c1", "c2")]
+    return [
+        line("1", None, "user", cwd="/q", **from_user({"text": "Fix the build"})),
+        line("2", "1", "system", **event(900)),
+        line("3", "2", "assistant", **answer(900, *({"functionCall": {**call, "args": {}}} for call in calls))),
+        line("4", "3", "system", **event(500, subagent_name="explorer")),
+        line("5", "4", "tool_result", **from_user({"functionResponse": {**calls[0], "response": {"output": "a"}}})),
+        line("6", "5", "tool_result", **from_user({"functionResponse": {**calls[1], "response": {"output": "b"}}})),
+        line("7", "6", "user", **from_user({"text": "Rewound"})),
+        line("8", "6", "assistant", **answer(1_100, {"text": "Fixed."})),
+    ]

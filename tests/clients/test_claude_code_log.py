@@ -152,3 +152,31 @@ def test_only_claude_code_can_resume(path):
     log = read(path, [{"type": "session_meta", "payload": {}}])
     with pytest.raises(InputError, match="Only Claude Code"):
         write_resumable(path, log, [], Workspace())
+
+
+def test_after_a_mods_compaction_the_context_is_the_lines_that_it_logged_again(path):
+    def again(uuid, parent, block, message_id):
+        kept = reply(uuid, parent, block, message_id)
+        kept["message"]["usage"] = {"input_tokens": 0, "output_tokens": 0}
+        return kept
+
+    lines = [
+        *claude_log(),
+        boundary("b"),
+        user("k1", "b", "Note"),
+        again("k2", "k1", use("call_1"), "msg_1"),
+        again("k3", "k2", use("call_2"), "msg_1"),
+        user("k4", "a2", [result("call_1", "Cut short")]),
+        user("k5", "a3", [result("call_2")]),
+        again("k6", "k5", text("Fixed."), "msg_a4"),
+    ]
+    log = read(path, lines)
+    assert [len(message["content"]) for message in log.request["messages"][1:]] == [2, 2, 1]
+    assert (words(log)[0], len(log.replies), log.reported) == ("Note", 2, None)
+    assert "compiled unit" not in json.dumps(log.request)
+    assert read(path, [*lines, reply("n", "k6", text("More"), prompt=500)]).reported == Reported(500, 4)
+
+
+def test_a_rewind_to_before_a_compaction_brings_the_old_history_back(path):
+    log = read(path, [*claude_log(), boundary("b"), user("sum", "b", "Summary"), user("u", "a4", "Instead")])
+    assert (words(log)[0], words(log)[-1]) == ("Fix the build", "Instead")

@@ -1,6 +1,6 @@
 import pytest
 
-from clients.made_logs import codex_log, counted, gemini_chat, read, rollout_line, said, save
+from clients.made_logs import codex_log, counted, gemini_chat, line, qwen_log, read, rollout_line, said, save
 from token_budget import annotate_groups, check_spend
 from token_budget.clients.log import Reported
 
@@ -108,3 +108,40 @@ def test_gemini_lines_are_replayed_with_their_rewinds_and_patches(path):
     log = read(path, [header, *messages[:2], *messages[1:], {"$set": {"lastUpdated": ""}}, {"$rewindTo": "4"}, patch])
     assert log.request["contents"][-1]["parts"][0]["functionResponse"]["response"] == {"output": "masked"}
     assert (len(log.replies), log.reported) == (2, Reported(900, 1))
+
+
+def test_a_reverted_thread_takes_its_start_from_the_earlier_rollout(tmp_path):
+    earlier = save(tmp_path / "sessions/2026/03/01/rollout-2026-03-01T10-00-00-thread.jsonl", codex_log())
+    base = {"thread_id": "thread", "end_byte_offset": earlier.stat().st_size}
+    save(earlier, [*codex_log(), said("user", "Reverted")])
+    lines = [rollout_line("session_meta", id="thread", history_base=base), said("user", "Instead")]
+    later = earlier.with_name("rollout-2026-03-01T11-00-00-thread_second.jsonl")
+    assert words(read(later, lines))[1:] == ["Fix the build", "Fixed.", "Instead"]
+    earlier.unlink()
+    assert "not found" in read(later).problems[0]
+
+
+def test_a_gemini_subagent_is_billed_with_its_parent(tmp_path):
+    helper = {"id": "h", "type": "gemini", "tokens": {"input": 70}}
+    save(tmp_path / "chats/s/helper.jsonl", [{"sessionId": "helper", "projectHash": "hash"}, helper])
+    log = read(tmp_path / "chats/session-1.json", gemini_chat())
+    assert [(reply.prompt_tokens, reply.subagent) for reply in log.replies] == [(900, None), (1_100, None), (70, "helper")]
+
+
+def test_a_qwen_log_has_its_live_branch_and_bills_each_request_once(path):
+    log = read(path, qwen_log())
+    assert [(each["role"], len(each["parts"])) for each in log.request["contents"]] == [
+        ("user", 1),
+        ("model", 2),
+        ("user", 2),
+        ("model", 1),
+    ]
+    assert (log.client, prompts(log), log.reported) == ("qwen-code", [900, 500, 1_100], Reported(1_100, 3))
+    assert [reply.output_tokens for reply in log.replies] == [10, 10, 10]
+    assert annotate_groups(transcript=path).problems == []
+
+
+def test_qwens_own_compression_replaces_the_history(path):
+    summary = [{"role": "user", "parts": [{"text": "Summary"}]}]
+    log = read(path, [*qwen_log(), line("9", "8", "system", systemPayload={"compressedHistory": summary})])
+    assert (log.request["contents"], log.reported) == (summary, None)

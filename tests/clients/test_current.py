@@ -129,3 +129,31 @@ def test_the_cline_that_started_the_server_is_preferred(home, project, served):
     own = aged(home.cline(project, pid=os.getppid(), status="running"), 10)
     home.cline(project, "b", pid=0, status="running")
     assert current(served) == own
+
+
+@pytest.mark.parametrize("make", [Home.claude, Home.codex, Home.gemini])
+def test_a_folder_name_may_be_decomposed_where_the_client_logs_it_composed(home, tmp_path, make):
+    log = make(home, tmp_path / "caf\u00e9")
+    assert current(Workspace(tmp_path / "cafe\u0301")) == log
+
+
+@pytest.mark.parametrize("thread_id", ["", "t1"])
+def test_a_reverted_codex_thread_is_its_newest_rollout(home, project, served, monkeypatch, thread_id):
+    monkeypatch.setenv("CODEX_THREAD_ID", thread_id)
+    newest = aged(home.codex(project, "2026-03-01T11-00-00-t1_r2"), 5)
+    home.codex(project, "2026-03-01T10-00-00-t1")
+    assert current(served) == newest
+
+
+def test_claude_codes_folder_may_be_named_and_shared_with_other_projects(home, project, served, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home.folder / "config"))
+    monkeypatch.setenv("CLAUDE_CODE_PROJECT_DIR_NAME", "work")
+    own = save(home.folder / "config/projects/work/a.jsonl", claude_log(cwd=str(project)))
+    save(own.with_name("b.jsonl"), claude_log(cwd=str(project.with_name("other"))))
+    assert current(served) == own
+
+
+def test_clines_sessions_may_be_moved(home, project, served, monkeypatch):
+    moved = home.cline(project).parents[1].rename(home.folder / "moved")
+    monkeypatch.setenv("CLINE_SESSION_DATA_DIR", str(moved))
+    assert current(served) == moved / "a/a.messages.json"

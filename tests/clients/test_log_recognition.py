@@ -1,4 +1,5 @@
 import copy
+import itertools
 import json
 import random
 from contextlib import suppress
@@ -6,11 +7,12 @@ from contextlib import suppress
 import pytest
 
 from clients import made_logs as made
-from token_budget import LimitError, TokenBudgetError, annotate_groups, check_spend
+from token_budget import LimitError, TokenBudgetError, Workspace, annotate_groups, check_spend
 from token_budget.clients.conventions import person_wrote, persons_words
 from token_budget.clients.reading import read_log
 from token_budget.formats.anthropic import ANTHROPIC
 from token_budget.runtime.json_files import Document
+from token_budget.spend.report import report
 
 MESSAGE = {"role": "user", "content": "Hi"}
 ODD_VALUES = [
@@ -41,6 +43,7 @@ FOLDERS = {
     },
     "codex": {"r.jsonl": [*made.codex_log(), made.rollout_line("event_msg", type="thread_rolled_back", num_turns=1)]},
     "gemini": {"chat.jsonl": GEMINI_LINES},
+    "qwen": {"chat.jsonl": made.qwen_log()},
     "session": {
         "s.messages.json": made.cline_session({"role": "user", "content": [made.result("c", [made.text("x")])]}),
         "s.compaction.json": {"source_message_count": 2, "source_prefix_hash": "x", "messages": [MESSAGE]},
@@ -112,6 +115,19 @@ def test_a_line_torn_inside_a_character_is_reported_and_skipped(tmp_path):
     assert (len(log.replies), log.problems) == (2, ["Skipped 1 torn line of the log (not JSON): line 14."])
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [made.line(f"u{n}", f"u{n - 1}" if n else None, "user", message={"pieces": ["Hi"]}) for n in range(3)],
+        [made.codex_log()[0], *[made.rollout_line("newer_item", text="Hi")] * 3],
+        [made.qwen_log()[0], *[made.line("n", "1", "newer")] * 3],
+        [{**made.gemini_chat(), "messages": [{"id": "1", "type": "newer"}]}],
+    ],
+)
+def test_a_log_that_went_mostly_unread_says_so(tmp_path, lines):
+    assert "went unread" in made.read(tmp_path / "log.jsonl", lines).problems[0]
+
+
 def test_nesting_past_the_limit_is_our_error():
     nested = []
     for _ in range(5_000):
@@ -147,6 +163,24 @@ def test_a_damaged_log_is_read_or_refused_with_our_error(tmp_path, name, rounds=
                 tool(transcript=log, model="gpt-5.4")
                 opened += 1
     assert opened > rounds
+
+
+def test_damaged_logs_do_not_stop_a_report(scratch_home):
+    places = {
+        "claude": ".claude/projects/{}",
+        "codex": ".codex/sessions/{}",
+        "gemini": ".gemini/tmp/{}/chats",
+        "qwen": ".qwen/projects/{}/chats",
+        "session": ".cline/data/sessions/{}",
+        "task": ".cline/data/tasks/{}",
+    }
+    state = {"type": "cost-state", "startTime": 1, "modelUsage": {made.MODEL: {"inputTokens": 9_000}}}
+    folders, chance = FOLDERS | {"claude": {"s.jsonl": [*made.claude_log(cwd="/p"), state]}}, random.Random(0)
+    for (name, place), number in itertools.product(places.items(), range(120)):
+        for file, value in damaged(folders[name], chance).items():
+            made.save(scratch_home / place.format(number) / file, value)
+    assert len(report(Workspace(), "client", "all", "all")["rows"]) == 5
+    assert json.dumps(report(Workspace(), "conversation", "all", "all"), allow_nan=False)
 
 
 @pytest.mark.parametrize(
