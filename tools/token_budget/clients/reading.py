@@ -4,11 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from token_budget.clients import gemini_cli, qwen_code
-from token_budget.clients.claude_code import log as claude_code
-from token_budget.clients.cline import session as cline_session
-from token_budget.clients.cline import task as cline_task
-from token_budget.clients.codex import log as codex
 from token_budget.clients.fields import as_objects
 from token_budget.clients.log import ClientLog
 from token_budget.clients.side_files import SideFiles
@@ -34,6 +29,13 @@ def read_log(path: Path | None, document: Document) -> ClientLog | None:
 
 
 def _read(value: Any, files: SideFiles) -> ClientLog | None:
+    # The readers are slow to import, and counting a text needs none of them.
+    from token_budget.clients import gemini_cli, qwen_code
+    from token_budget.clients.claude_code import log as claude_code
+    from token_budget.clients.cline import session as cline_session
+    from token_budget.clients.cline import task as cline_task
+    from token_budget.clients.codex import log as codex
+
     if isinstance(value, dict) and cline_session.is_session(value):
         return cline_session.read_session(value, files)
     if cline_task.is_task(value, files.log):

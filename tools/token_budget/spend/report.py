@@ -4,9 +4,11 @@ import os
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from token_budget.core.errors import InputError
+from token_budget.runtime.repository import repository_of
 from token_budget.runtime.workspace import Workspace
 from token_budget.spend.advice import explained, usd
 from token_budget.spend.periods import period_named
@@ -76,7 +78,7 @@ def _roots(logs: list[IndexedLog]) -> Callable[[IndexedLog], IndexedLog]:
 
 def _project_of(folder: str) -> str:
     folder = folder.partition(f"{os.sep}.claude{os.sep}worktrees{os.sep}")[0]
-    return folder or "unknown"
+    return str(repository_of(Path(folder))) if os.path.isabs(folder) and os.path.isdir(folder) else folder or "unknown"
 
 
 def _figures(sums: Sums) -> dict[str, Any]:
