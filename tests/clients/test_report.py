@@ -166,6 +166,12 @@ def test_totals_outlive_deleted_and_rewritten_logs_and_hold_no_text(claude):
     assert b"secret" not in (Workspace().data_folder / "logs.db").read_bytes()
 
 
+def test_a_read_only_data_folder_does_not_stop_a_report(claude, monkeypatch):
+    claude("s", [billed("a")])
+    monkeypatch.setattr(os, "access", lambda *_: False)  # Tests may run as root, for whom every folder is writable.
+    assert (totals()["cost_usd"], Workspace().data_folder.exists()) == (0.3, False)
+
+
 def test_reports_at_the_same_time_agree(claude):
     for number in range(30):
         claude(f"s{number}", [billed("shared"), billed(f"own{number}")])

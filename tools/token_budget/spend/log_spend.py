@@ -63,11 +63,11 @@ class LogSpend:
 
     def period(self, since: datetime | None, until: datetime | None = None) -> PeriodSpend:
         """Of all logs. The limits count to the quarter of an hour, and `until` is left out."""
-        start, end = (moment and moment.timestamp() for moment in (since, until))
-        self._refresher.read(lambda log: log.modified >= (start or 0))
-        by_model = {model: _totals(sums) for model, sums in self._index.sums("model", start, end).items()}
-        spend = PeriodSpend(by_model, self._index.why_unpriced(start, end), self._refresher.problems)
-        if others := [each for each in self._unindexed.values() if (start or 0) <= each.at < (end or math.inf)]:
+        start, end = since.timestamp() if since else 0, until.timestamp() if until else math.inf
+        self._refresher.read(lambda log: log.modified >= start)
+        by_model = {model: _totals(sums) for model, sums in self._index.sums("model", since, until).items()}
+        spend = PeriodSpend(by_model, self._index.why_unpriced(since, until), self._refresher.problems)
+        if others := [each for each in self._unindexed.values() if start <= each.at < end]:
             more = self._priced(others)
             spend.unpriced |= more.unpriced
             for model, totals in more.by_model.items():
@@ -155,8 +155,8 @@ def _conversation_spend(replies: Sequence["BilledReply"], why_unpriced: dict[str
         by_model.setdefault(reply.model or "unknown", []).append(reply)
     for model, same in by_model.items():
         costs = [reply.cost_usd for reply in same if reply.cost_usd is not None]
-        tokens = [sum(column) for column in zip(*map(_tokens, same), strict=True)]
-        spend.by_model[model] = Totals(len(same), len(same) - len(costs), *tokens, cost_usd=_usd(sum(costs)))
+        prompt, cached, output = map(sum, zip(*map(_tokens, same), strict=True))
+        spend.by_model[model] = Totals(len(same), len(same) - len(costs), prompt, cached, output, _usd(sum(costs)))
         if len(costs) < len(same):
             spend.unpriced[model] = why_unpriced[model]
         elif model in why_unpriced:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,16 +24,15 @@ def report(workspace: Workspace, by: str, since: str, until: str, processes: int
     first, after = period_named(since)[0], period_named(until)[1]
     if first and after and first >= after:
         raise InputError(f"The period ends ({until}) before it starts ({since}).")
-    start, end = first and first.timestamp(), after and after.timestamp()
     with open_log_index(workspace.data_folder) as index:
         refresher = Refresher(index, workspace, processes)
         refresher.read(lambda _: True)  # Whatever the period, so that the totals are kept before a log is deleted.
         problems = refresher.problems
         if by in (*TIME_KEYS, "model"):
-            groups = [({by: name}, sums) for name, sums in index.sums(by, start, end).items()]
+            groups = [({by: name}, sums) for name, sums in index.sums(by, first, after).items()]
         else:
-            groups = _by_log(index, by, start, end)
-        unpriced = index.why_unpriced(start, end)
+            groups = _by_log(index, by, first, after)
+        unpriced = index.why_unpriced(first, after)
     if by not in TIME_KEYS:
         groups.sort(key=lambda group: -group[1].cost_usd)
     total = summed(sums for _, sums in groups)
@@ -49,11 +48,11 @@ def report(workspace: Workspace, by: str, since: str, until: str, processes: int
     }
 
 
-def _by_log(index: LogIndex, by: str, start: float | None, end: float | None) -> list[tuple[dict[str, str], Sums]]:
+def _by_log(index: LogIndex, by: str, first: datetime | None, after: datetime | None) -> list[tuple[dict[str, str], Sums]]:
     logs, project_of = index.logs(), cache(_project_of)
     root_of = _roots(list(logs.values()))
     groups: dict[tuple[str, ...], tuple[dict[str, str], list[Sums]]] = {}
-    for number, sums in index.sums("log", start, end).items():
+    for number, sums in index.sums("log", first, after).items():
         log = root_of(logs[number])
         names = {"conversation": log.parent or log.conversation, "client": log.client}
         names["project"] = project_of(log.folder)

@@ -8,8 +8,10 @@ import math
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from token_budget.store.database import open_database, transaction
@@ -137,9 +139,8 @@ class LogIndex:
 
     def find(self, path: str) -> tuple[int, str] | None:
         """The log's number and stamp."""
-        found: tuple[int, str] | None
-        found = self._run("SELECT id, stamp FROM logs WHERE path = ?", (os.fsencode(path),)).fetchone()
-        return found
+        rows = self._run("SELECT id, stamp FROM logs WHERE path = ?", (os.fsencode(path),)).fetchall()
+        return (rows[0][0], rows[0][1]) if rows else None
 
     def log(self, number: int) -> IndexedLog:
         return IndexedLog(*self._run(f"SELECT {_LOG_COLUMNS} FROM logs WHERE id = ?", (number,)).fetchone())
@@ -194,12 +195,12 @@ class LogIndex:
     def move(self, reply: str, number: int) -> None:
         self._run("UPDATE counted_in SET log = ? WHERE reply = ?", (number, reply))
 
-    def sums(self, group: str, since: float | None, until: float | None) -> dict[Any, Sums]:
-        """By day, week, month, model or log number. The limits are seconds, and `until` is left out."""
+    def sums(self, group: str, since: datetime | None, until: datetime | None) -> dict[Any, Sums]:
+        """By day, week, month, model or log number. `until` is left out."""
         query = f"SELECT {_GROUPS[group]}, {_SUMS} FROM totals WHERE {_between(since, until)} GROUP BY 1"
         return {row[0]: Sums._make(row[1:]) for row in self._run(query)}
 
-    def why_unpriced(self, since: float | None, until: float | None) -> dict[str, str]:
+    def why_unpriced(self, since: datetime | None, until: datetime | None) -> dict[str, str]:
         query = f"SELECT model, why_unpriced FROM totals WHERE why_unpriced IS NOT NULL AND {_between(since, until)}"
         return dict(self._run(query))
 
@@ -211,13 +212,19 @@ _INSERT_TOTALS = f"INSERT INTO totals VALUES ({', '.join('?' * (4 + len(Sums._fi
 
 @contextmanager
 def open_log_index(data_folder: Path) -> Iterator[LogIndex]:
-    with open_database(data_folder / "logs.db", _MIGRATIONS) as connection:
+    with _writable(data_folder) as folder, open_database(Path(folder, "logs.db"), _MIGRATIONS) as connection:
         connection.execute("PRAGMA cache_size = -32000")  # In KiB. Reply ids are inserted in no order.
         connection.execute("PRAGMA secure_delete = OFF")
         yield LogIndex(connection)
 
 
-def _between(since: float | None, until: float | None) -> str:
+def _writable(data_folder: Path) -> AbstractContextManager[Path | str]:
+    """In a read-only home, such as a sandbox's, the logs are totalled afresh each time."""
+    existing = next(folder for folder in (data_folder, *data_folder.absolute().parents) if os.path.lexists(folder))
+    return nullcontext(data_folder) if os.access(existing, os.W_OK) else TemporaryDirectory()
+
+
+def _between(since: datetime | None, until: datetime | None) -> str:
     limits = ((">=", since), ("<", until))
-    tests = [f"quarter {sign} {math.ceil(moment / QUARTER_SECONDS)}" for sign, moment in limits if moment is not None]
+    tests = [f"quarter {sign} {math.ceil(at.timestamp() / QUARTER_SECONDS)}" for sign, at in limits if at]
     return " AND ".join(tests) or "1"

@@ -87,7 +87,7 @@ class ClaudeBill(Bill):
                     self._add_reply(copied, copied.message, line.data.agent_id or "subagent")
             elif (call := line.attachment) and call.type == "model_call":  # Such as for a compaction.
                 self.side_call_model = (call.sent and call.sent.model) or self.side_call_model
-                message = Message(None, self.side_call_model, call.came and call.came.usage)
+                message = Message(None, self.side_call_model, call.came.usage if call.came else None)
                 self._add_reply(line, message, self.subagent)
             elif kind == "cost-state" and line.model_usage:
                 tokens = {as_name(model): msgspec.structs.astuple(each) for model, each in line.model_usage.items()}

@@ -201,7 +201,7 @@ def _has_long_window(records: Sequence[Json], model: str | None) -> bool:
 
 
 def _auto_compacted_at(records: Sequence[Json]) -> int | None:
-    largest_since, models = 0, set()
+    largest_since, models = 0, set[str | None]()
     for record in reversed(records):
         metadata = as_object(record.get("compactMetadata"))
         if metadata.get("trigger") == "auto":

@@ -79,7 +79,8 @@ def _counts(replies: Iterable[BilledReply]) -> Iterator[tuple[str, _Counts]]:
 
 
 def _by_model(entries: Iterable[tuple[str, _Counts]]) -> dict[str, _Counts]:
-    by_spelling, by_name = defaultdict(list), defaultdict(list)
+    by_spelling: dict[str, list[_Counts]] = defaultdict(list)
+    by_name: dict[str, list[_Counts]] = defaultdict(list)
     for model, counts in entries:
         by_spelling[model].append(counts)
     for model, rows in by_spelling.items():
