@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
+from stringzilla import find
 
 from token_budget.core.transcript import Json
 
@@ -114,7 +115,7 @@ def lines_with(marks: Iterable[bytes], data: bytes, end: int) -> list[tuple[int,
     spans = [(0, data.find(b"\n", 0, end) + 1 or end)]
     for mark in marks:
         stop = spans[0][1]
-        while stop < end and (at := data.find(mark, stop, end)) >= 0:
+        while stop < end and (at := find(data, mark, stop, end)) >= 0:
             stop = data.find(b"\n", at, end) + 1 or end
             spans.append((data.rfind(b"\n", 0, at) + 1, stop))
     return sorted(set(spans))

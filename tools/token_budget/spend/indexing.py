@@ -57,7 +57,9 @@ class Indexer:
     def _follow_prices(self, stamp: str) -> None:
         if self._index.setting("prices_stamp") == stamp:
             return
-        version = stamp
+        from token_budget.pricing.rates import prices_version
+
+        version = prices_version(self._workspace.config)
         with self._index.writing():
             if self._index.setting("prices_version") != version:
                 for number in self._index.logs():

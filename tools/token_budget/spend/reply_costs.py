@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 from token_budget.clients.bill import SIDE_CALLS, BilledReply
 from token_budget.core.errors import InputError, UnknownModelError
 from token_budget.pricing.cost import Cost, Pricer, cost_of
-from token_budget.pricing.rates import PriceList, price_list
+from token_budget.pricing.rates import PriceList
 from token_budget.pricing.usage import Service, Usage, read_usage
 from token_budget.runtime.config import Config
 from token_budget.spend.waste import Rates, Requests, Row
@@ -32,7 +32,6 @@ class PricedReplies(NamedTuple):
 class ReplyPricer:
     def __init__(self, config: Config) -> None:
         self._pricer = Pricer(config)
-        self._config, self._lists = config, list[PriceList]()
         self._tiers: dict[int, _Tiers] = {}
         self._refusals: dict[tuple[str, str], str] = {}
 
@@ -109,8 +108,7 @@ class ReplyPricer:
         if why := self._refusals.get((reply.model, reply.service)):
             return why
         try:
-            prices = price_list(reply.model, self._config, _moment(reply), cast(Service, reply.service))
-            self._lists.append(prices)
+            prices = self._pricer.price_list(reply.model, cast(Service, reply.service), _moment(reply))
             if id(prices) not in self._tiers:  # The pricer keeps every list alive.
                 self._tiers[id(prices)] = [(start, _rates(prices, start)) for start in (*prices.thresholds[::-1], 0)]
         except UnknownModelError as error:
