@@ -137,6 +137,12 @@ def test_a_folder_name_may_be_decomposed_where_the_client_logs_it_composed(home,
     assert current(Workspace(tmp_path / "cafe\u0301")) == log
 
 
+def test_a_log_folder_that_kept_an_accent_is_found(home, tmp_path):
+    log = home.claude(tmp_path / "caf\u00e9")
+    moved = log.parent.rename(f"{str(log.parent)[:-1]}\u00e9")
+    assert current(Workspace(tmp_path / "cafe\u0301")) == moved / log.name
+
+
 @pytest.mark.parametrize("thread_id", ["", "t1"])
 def test_a_reverted_codex_thread_is_its_newest_rollout(home, project, served, monkeypatch, thread_id):
     monkeypatch.setenv("CODEX_THREAD_ID", thread_id)

@@ -55,6 +55,10 @@ def claude_folders(project: Path) -> list[LogFolder]:
     """The project's own, and those of the worktrees that Claude Code made inside it."""
     projects = (project, *listed(project, ".claude/worktrees/*"))
     folders = [(_claude_folder_by_path(each), _is_claude_log_of) for each in projects]
+    if not str(project).isascii():  # A tool that moved the logs may have kept the letters that the client dashes.
+        name = _claude_folder_by_path(project).name
+        respelled = (path for path in listed(claude_home() / "projects", "*") if _dashed(path.name) == name)
+        folders += ((path, _has_cwd_in) for path in respelled if path.name != name)
     if named := _named_claude_folder():  # Other projects may have been given the same name.
         folders.append((named, _has_cwd_in))
     return [LogFolder(path, "*.jsonl", is_of_project, "*/subagents/*.jsonl") for path, is_of_project in folders]
