@@ -132,8 +132,9 @@ def test_the_cline_that_started_the_server_is_preferred(home, project, served):
 
 
 @pytest.mark.parametrize("make", [Home.claude, Home.codex, Home.gemini])
-def test_a_folder_name_may_be_decomposed_where_the_client_logs_it_composed(home, tmp_path, make):
-    log = make(home, tmp_path / "caf\u00e9")
+@pytest.mark.parametrize("logged", ["caf\u00e9", "cafe\u0301"])
+def test_a_decomposed_folder_name_is_found_however_the_client_spells_it(home, tmp_path, make, logged):
+    log = make(home, tmp_path / logged)
     assert current(Workspace(tmp_path / "cafe\u0301")) == log
 
 

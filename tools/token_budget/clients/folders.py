@@ -48,17 +48,13 @@ def claude_projects_folders() -> list[Path]:
 
 def claude_folder(project: Path) -> Path:
     """Where Claude Code looks for the project's conversations."""
-    return _named_claude_folder() or _claude_folder_by_path(project)
+    return _named_claude_folder() or _claude_folders_by_path(project)[0]
 
 
 def claude_folders(project: Path) -> list[LogFolder]:
     """The project's own, and those of the worktrees that Claude Code made inside it."""
     projects = (project, *listed(project, ".claude/worktrees/*"))
-    folders = [(_claude_folder_by_path(each), _is_claude_log_of) for each in projects]
-    if not str(project).isascii():  # A tool that moved the logs may have kept the letters that the client dashes.
-        name = _claude_folder_by_path(project).name
-        respelled = (path for path in listed(claude_home() / "projects", "*") if _dashed(path.name) == name)
-        folders += ((path, _has_cwd_in) for path in respelled if path.name != name)
+    folders = [(path, _is_claude_log_of) for each in projects for path in _claude_folders_by_path(each)]
     if named := _named_claude_folder():  # Other projects may have been given the same name.
         folders.append((named, _has_cwd_in))
     return [LogFolder(path, "*.jsonl", is_of_project, "*/subagents/*.jsonl") for path, is_of_project in folders]
@@ -176,12 +172,19 @@ def _named_claude_folder() -> Path | None:
     return claude_home() / "projects" / name if is_heeded else None
 
 
-def _claude_folder_by_path(project: Path) -> Path:
-    """Named for the project's path. A long name is cut, and ends in a hash of the path."""
-    name = _dashed(str(project))
-    if len(name) > _MAX_FOLDER_NAME:
-        name = f"{name[:_MAX_FOLDER_NAME]}-{_java_hash(_composed(project))}"
-    return claude_home() / "projects" / name
+def _claude_folders_by_path(project: Path) -> list[Path]:
+    """The client may have composed the path's accents or not, so then any folder that exists for either will do."""
+    parent, own = claude_home() / "projects", _claude_folder_name(str(project))
+    if str(project).isascii():
+        return [parent / own]
+    names = (own, _claude_folder_name(_composed(project)))
+    return [path for path in listed(parent, "*") if _dashed(_composed(path.name)) in names] or [parent / own]
+
+
+def _claude_folder_name(project: str) -> str:
+    """A long name is cut, and ends in a hash of the path."""
+    name = _dashed(project)
+    return name if len(name) <= _MAX_FOLDER_NAME else f"{name[:_MAX_FOLDER_NAME]}-{_java_hash(project)}"
 
 
 def _composed(path: str | Path) -> str:
@@ -191,7 +194,7 @@ def _composed(path: str | Path) -> str:
 
 def _dashed(path: str) -> str:
     """As JavaScript does it, with a dash for each UTF-16 unit."""
-    return re.sub(r"[^a-zA-Z0-9]", lambda found: "--" if found[0] > "\uffff" else "-", _composed(path))
+    return re.sub(r"[^a-zA-Z0-9]", lambda found: "--" if found[0] > "\uffff" else "-", path)
 
 
 def _java_hash(text: str) -> str:
@@ -216,7 +219,7 @@ def _is_inside(folder: str, project: Path) -> bool:
 def _is_claude_log_of(log: Path, project: Path) -> bool:
     """The projects /a/b-c and /a/b/c share a log folder, so the log's own `cwd` decides between them."""
     folder = field_in_head(log, "cwd")
-    return _dashed(folder) != _dashed(str(project)) or _is_inside(folder, project)
+    return _dashed(_composed(folder)) != _dashed(_composed(project)) or _is_inside(folder, project)
 
 
 def _is_cline_session_of(log: Path, project: Path) -> bool:
