@@ -125,7 +125,11 @@ def test_a_gemini_subagent_is_billed_with_its_parent(tmp_path):
     helper = {"id": "h", "type": "gemini", "tokens": {"input": 70}}
     save(tmp_path / "chats/s/helper.jsonl", [{"sessionId": "helper", "projectHash": "hash"}, helper])
     log = read(tmp_path / "chats/session-1.json", gemini_chat())
-    assert [(reply.prompt_tokens, reply.subagent) for reply in log.replies] == [(900, None), (1_100, None), (70, "helper")]
+    assert [(reply.prompt_tokens, reply.subagent) for reply in log.replies] == [
+        (900, None),
+        (1_100, None),
+        (70, "helper"),
+    ]
 
 
 def test_a_qwen_log_has_its_live_branch_and_bills_each_request_once(path):

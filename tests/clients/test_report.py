@@ -62,7 +62,12 @@ def billed(name, fresh=100_000, output=0, read=0, written=0, at=0, model=SONNET,
 
 
 def cost_state(tokens, started=1, model=SONNET):
-    return {"type": "cost-state", "sessionId": "s", "startTime": started, "modelUsage": {model: {"inputTokens": tokens}}}
+    return {
+        "type": "cost-state",
+        "sessionId": "s",
+        "startTime": started,
+        "modelUsage": {model: {"inputTokens": tokens}},
+    }
 
 
 def totals(by="day", since="all", until="all"):

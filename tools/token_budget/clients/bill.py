@@ -81,7 +81,7 @@ class Bill(Struct, tag=True, omit_defaults=True):
         """Take in the log's next record."""
         raise NotImplementedError
 
-    def add_lines(self, data: bytes, end: int) -> None:
+    def add_lines(self, data: bytes | bytearray, end: int) -> None:
         """Take in the whole JSON lines that are in `data` before `end`."""
         for line in data[:end].split(b"\n"):
             if line.strip():
@@ -96,7 +96,7 @@ class Bill(Struct, tag=True, omit_defaults=True):
             self.replies[reply.id] = reply
 
 
-def parsed_line(line: bytes) -> Any:
+def parsed_line(line: bytes | bytearray) -> Any:
     """None for a torn line."""
     try:
         try:
@@ -107,18 +107,27 @@ def parsed_line(line: bytes) -> Any:
         return None
 
 
-def lines_with(marks: Iterable[bytes], data: bytes, end: int) -> list[tuple[int, int]]:
-    """Where the first line starts and ends, and each line that has one of these marks.
+def lines_with(marks: Iterable[bytes], data: bytes | bytearray, end: int) -> list[tuple[int, int]]:
+    """The start and stop of the first line, and of each run of lines that have one of these marks.
 
     Most of a log is tools' output, and searching it is many times faster than decoding it.
     """
-    spans = [(0, data.find(b"\n", 0, end) + 1 or end)]
+    first_stop = data.find(b"\n", 0, end) + 1 or end
+    spans = [(0, first_stop)]
     for mark in marks:
-        stop = spans[0][1]
+        start = stop = first_stop
         while stop < end and (at := find(data, mark, stop, end)) >= 0:
+            if (line_start := data.rfind(b"\n", stop, at) + 1) > stop:
+                spans.append((start, stop))
+                start = line_start
             stop = data.find(b"\n", at, end) + 1 or end
-            spans.append((data.rfind(b"\n", 0, at) + 1, stop))
-    return sorted(set(spans))
+        spans.append((start, stop))
+    apart, done = [], 0
+    for start, stop in sorted(spans):
+        if stop > max(start, done):
+            apart.append((max(start, done), stop))
+            done = stop
+    return apart
 
 
 def best_copies(bills: Iterable[Bill]) -> dict[str, BilledReply]:

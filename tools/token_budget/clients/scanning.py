@@ -2,6 +2,7 @@
 
 import sqlite3
 import sys
+import threading
 import zlib
 from io import BufferedIOBase
 from pathlib import Path
@@ -28,6 +29,16 @@ _TAIL_BYTES = 512
 
 unpack = msgpack.Decoder(Bill | ClaudeBill | CodexBill | GeminiBill | QwenBill).decode
 pack = msgpack.Encoder().encode
+
+
+class _Buffer(threading.local):
+    """Fresh memory for each chunk would cost more in page faults than the reading does."""
+
+    def __init__(self) -> None:
+        self.chunk = bytearray(_CHUNK_BYTES)
+
+
+_buffer = _Buffer()
 
 
 def scan(log: FoundLog, packed: bytes | None) -> bytes | str:
@@ -124,11 +135,12 @@ def _whole(path: Path) -> dict[str, object]:
 def _read_on(bill: Bill, file: BufferedIOBase) -> None:
     """In chunks, so that memory does not grow with the log. A last line that is half written waits for next time."""
     file.seek(bill.read_bytes)
-    while chunk := file.read(_CHUNK_BYTES):
-        end = chunk.rfind(b"\n") + 1
+    chunk = _buffer.chunk
+    while size := file.readinto(chunk):
+        end = chunk.rfind(b"\n", 0, size) + 1
         bill.add_lines(chunk, end)
         bill.read_bytes += end
-        last = chunk[end:] + file.readline()
+        last = chunk[end:size] + file.readline()
         if not last.endswith(b"\n") and parsed_line(last) is None:
             break
         bill.add_lines(last, len(last))

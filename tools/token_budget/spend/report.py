@@ -48,7 +48,9 @@ def report(workspace: Workspace, by: str, since: str, until: str, processes: int
     }
 
 
-def _by_log(index: LogIndex, by: str, first: datetime | None, after: datetime | None) -> list[tuple[dict[str, str], Sums]]:
+def _by_log(
+    index: LogIndex, by: str, first: datetime | None, after: datetime | None
+) -> list[tuple[dict[str, str], Sums]]:
     logs, project_of = index.logs(), cache(_project_of)
     root_of = _roots(list(logs.values()))
     groups: dict[tuple[str, ...], tuple[dict[str, str], list[Sums]]] = {}

@@ -47,25 +47,25 @@ class ClaudeBill(Bill):
         self._add_all([line_from(record)])
         return self.open_reply if record.get("type") == "assistant" else ""
 
-    def add_lines(self, data: bytes, end: int) -> None:
-        wanted, last_stop = [], 0
+    def add_lines(self, data: bytes | bytearray, end: int) -> None:
+        wanted: list[bytes | memoryview] = []
+        view, last_stop = memoryview(data), 0
         for start, stop in lines_with(_MARKS, data, end):
             if start > last_stop and data.find(b'"user"', last_stop, start) >= 0:
                 wanted.append(_USER_LINE)
-            wanted.append(data[start:stop])
+            wanted.append(view[start:stop])
             last_stop = stop
         if data.find(b'"user"', last_stop, end) >= 0:
             wanted.append(_USER_LINE)
-        self._decode(wanted)
+        self._decode(b"".join(wanted))
 
-    def _decode(self, wanted: list[bytes]) -> None:
-        joined = b"".join(wanted)
+    def _decode(self, joined: bytes) -> None:
         try:
             lines = LINES.decode_lines(joined)
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-            if middle := len(wanted) // 2:  # Halving leaves only the odd line to the slow reader.
-                self._decode(wanted[:middle])
-                self._decode(wanted[middle:])
+            if middle := joined.find(b"\n", len(joined) // 2, -1) + 1 or joined.rfind(b"\n", 0, -1) + 1:
+                self._decode(joined[:middle])  # Halving leaves only the odd line to the slow reader.
+                self._decode(joined[middle:])
             else:
                 super().add_lines(joined, len(joined))
         else:
@@ -75,11 +75,14 @@ class ClaudeBill(Bill):
     def _add_all(self, lines: Sequence[Line]) -> None:
         if not self.folder and (first := next((line for line in lines if line.cwd), None)):
             self.folder = first.cwd
+        last_message = None
         for line in lines:
             kind = line.type
             self.last_timestamp = line.timestamp or self.last_timestamp
             if kind == "assistant":
-                self._add_reply(line, line.message, self.subagent)
+                if line.message != last_message or line.request_id != self.last_request or not self.open_reply:
+                    self._add_reply(line, line.message, self.subagent)
+                last_message = line.message if line.message and line.message.id else None
             elif kind == "user":
                 self.open_reply = ""
             elif kind == "progress":  # Some versions copy a subagent's lines into its parent's log.

@@ -45,8 +45,8 @@ class CodexBill(Bill):
                 self._start(payload)
         return None
 
-    def add_lines(self, data: bytes, end: int) -> None:
-        if not (self.awaits_first_reply or (not self.conversation and b"history_base" in data)):
+    def add_lines(self, data: bytes | bytearray, end: int) -> None:
+        if not (self.awaits_first_reply or (not self.conversation and data.find(b"history_base", 0, end) >= 0)):
             data = b"".join(data[start:stop] for start, stop in lines_with(_MARKS, data, end))
             end = len(data)
         super().add_lines(data, end)
