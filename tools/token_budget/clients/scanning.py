@@ -24,7 +24,7 @@ from token_budget.clients.qwen_code import QwenBill
 from token_budget.clients.side_files import SideFiles
 from token_budget.core.errors import FileError, TokenBudgetError
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 19
 _TAIL_BYTES = 512
 
 unpack = msgpack.Decoder(Bill | ClaudeBill | CodexBill | GeminiBill | QwenBill).decode

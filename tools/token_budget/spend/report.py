@@ -79,7 +79,8 @@ def _roots(logs: list[IndexedLog]) -> Callable[[IndexedLog], IndexedLog]:
 
 def _project_of(folder: str) -> str:
     folder = folder.partition(f"{os.sep}.claude{os.sep}worktrees{os.sep}")[0]
-    return str(repository_of(Path(folder))) if os.path.isabs(folder) and os.path.isdir(folder) else folder or "unknown"
+    is_here = Path(folder).is_absolute() and os.path.lexists(folder)
+    return str(repository_of(Path(folder))) if is_here else folder or "unknown"
 
 
 def _figures(sums: Sums) -> dict[str, Any]:

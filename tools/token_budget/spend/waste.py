@@ -49,7 +49,7 @@ class Requests:
             self._has_read_cache = True
         if last.prompt_tokens - read > _LEAST_MISS_TOKENS and prompt >= last.prompt_tokens * _COMPACTED_SHARE:
             self._add_miss(reply, rates, uncached_rate, row)
-        if prompt > BUDGETS_TOKENS[0] or self._removed_tokens[0]:
+        if prompt > BUDGETS_TOKENS[0] or any(self._removed_tokens):
             self._add_savings(reply, rates, uncached_rate, row)
         if reply.cache_write_tokens:
             self._lasts_an_hour = bool(reply.hour_write_tokens)
@@ -80,7 +80,8 @@ class Requests:
         shrunk_by = self._last.prompt_tokens - prompt
         saved_usd = [0.0] * len(BUDGETS_TOKENS)
         for place, budget in enumerate(BUDGETS_TOKENS):
-            removed = self._removed_tokens[place]
+            if not (removed := self._removed_tokens[place]) and prompt <= budget:
+                continue
             if shrunk_by > 0:  # The client has now removed some of that itself.
                 removed = max(0, removed - shrunk_by)
             if prompt - removed > budget:
