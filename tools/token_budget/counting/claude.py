@@ -11,6 +11,7 @@ from functools import cache, partial
 import ctok
 
 from token_budget.counting.memo import remembering
+from token_budget.runtime.disk_cache import cached_on_disk
 
 _VERSIONS = {"v3": "3.0", "v4.7": "4.7", "v4.8": "4.8"}
 
@@ -27,14 +28,18 @@ _PROBES = (
 @cache
 def claude_tokenizer(family: str) -> Callable[[str], int]:
     """The process's shared counting function for one of ctok's families: `v3`, `v4.7` or `v4.8`."""
-    public = partial(_public_tokens, _VERSIONS[family])
     with suppress(Exception):  # Changed internals can fail in any way.
         from token_budget.counting.claude_words import ClaudeTokenizer
 
         fast = ClaudeTokenizer(family).tokens
-        if all(fast(probe) == public(probe) for probe in _PROBES):
+        if list(map(fast, _PROBES)) == _public_probe_tokens(family):
             return remembering(fast)
-    return remembering(public)
+    return remembering(partial(_public_tokens, _VERSIONS[family]))
+
+
+@cached_on_disk("ctok")  # ctok takes up to 0.3 s to load a vocabulary.
+def _public_probe_tokens(family: str) -> list[int]:
+    return [_public_tokens(_VERSIONS[family], probe) for probe in _PROBES]
 
 
 def _public_tokens(version: str, text: str) -> int:

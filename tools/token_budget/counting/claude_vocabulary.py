@@ -10,6 +10,7 @@ from ctok.constants import ATOM_TO_GLYPH, EOW_G, ESCAPED_MARKER_LITERALS, MARKER
 
 from token_budget.core.progress import checkpoint
 from token_budget.counting.memo import Memo
+from token_budget.runtime.disk_cache import cached_on_disk
 
 _LONGEST_PIECE = 128
 _RUN_ENDS = 4 * _LONGEST_PIECE
@@ -20,16 +21,10 @@ _REPEAT = re.compile(r"(.)\1{15}\1*+", re.DOTALL)
 
 class Vocabulary:
     def __init__(self, file_name: str) -> None:
-        # ctok's own loader parses each piece in Python and builds a trie, which takes several times as long.
-        document = json.loads(files("ctok").joinpath("data", file_name).read_bytes())
-        groups = document["tokens"]
-        self.settings: dict[str, Any] = document["meta"]
-        self._byte_prefixes = frozenset(map(bytes.fromhex, groups.pop("bytes_fallback")))
-        spelt = "\0".join(piece for group in groups.values() for piece in group)
-        for atom, glyph in ATOM_TO_GLYPH.items():
-            spelt = spelt.replace(atom, glyph)
-        pieces = [*spelt.split("\0"), *(suffix + EOW_G for suffix in groups["contractions"])]
-        self._is_piece = _prefixes(pieces)
+        document = _read_vocabulary(file_name)
+        self.settings: dict[str, Any] = document["settings"]
+        self._byte_prefixes = frozenset(map(bytes.fromhex, document["byte_prefixes"]))
+        self._is_piece = dict.fromkeys(document["pieces"], True) | dict.fromkeys(document["prefixes"], False)
         self.character_tokens = Memo(self._character_tokens, 4 << 20)
 
     def tokens(self, marked: str) -> int:
@@ -93,10 +88,15 @@ def load_vocabulary(file_name: str) -> Vocabulary:
     return Vocabulary(file_name)
 
 
-def _prefixes(pieces: list[str]) -> dict[str, bool]:
-    """Every beginning of a piece, with whether it is a piece itself."""
-    found = dict.fromkeys(pieces, True)
-    shorter = pieces
-    while shorter := list({piece[:-1] for piece in shorter}.difference(found)):
-        found.update(dict.fromkeys(shorter, False))
-    return found
+@cached_on_disk("ctok")
+def _read_vocabulary(file_name: str) -> dict[str, Any]:
+    """ctok's own loader parses each piece in Python and builds a trie, which takes several times as long."""
+    document = json.loads(files("ctok").joinpath("data", file_name).read_bytes())
+    groups = document["tokens"]
+    byte_prefixes = list(groups.pop("bytes_fallback"))
+    spelt = "\0".join(piece for group in groups.values() for piece in group)
+    for atom, glyph in ATOM_TO_GLYPH.items():
+        spelt = spelt.replace(atom, glyph)
+    pieces = [*spelt.split("\0"), *(suffix + EOW_G for suffix in groups["contractions"])]
+    prefixes = {piece[:end] for piece in pieces for end in range(len(piece))}.difference(pieces)
+    return {"settings": document["meta"], "byte_prefixes": byte_prefixes, "pieces": pieces, "prefixes": list(prefixes)}

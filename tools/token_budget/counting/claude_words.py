@@ -21,6 +21,7 @@ from token_budget.core.progress import checkpoint
 from token_budget.counting.claude_vocabulary import load_vocabulary
 from token_budget.counting.memo import Memo
 from token_budget.counting.unicode_forms import composed
+from token_budget.runtime.disk_cache import cached_on_disk
 
 _STRETCH_LENGTH = 1 << 18
 _SHORT_RUN = 8
@@ -34,10 +35,17 @@ def _character_class(characters: list[str]) -> str:
     return "".join(f"{chr(run.start())}-{chr(run.end() - 1)}" for run in re.finditer(b"\1+", flags))
 
 
-# What words are made of. ctok has no such character among ideographs, Hangul syllables or astrals.
-_CODES = chain(range(0x3400), range(0xA000, 0xAC00), range(0xD7A4, 0xD800), range(0xFB00, 0x10000))
-_WORD_CHARACTERS = [character for character in map(chr, _CODES) if classify.__wrapped__(character) == WORDY]
-_LETTERS = _character_class(_WORD_CHARACTERS)
+@cached_on_disk("ctok")
+def _letter_classes() -> list[str]:
+    """What words are made of, and which of those are symbols or are newer than Python's Unicode tables."""
+    # ctok has no such character among ideographs, Hangul syllables or astrals.
+    codes = chain(range(0x3400), range(0xA000, 0xAC00), range(0xD7A4, 0xD800), range(0xFB00, 0x10000))
+    letters = [character for character in map(chr, codes) if classify.__wrapped__(character) == WORDY]
+    symbols = [letter for letter in letters if unicodedata.category(letter)[0] in "SC"]
+    return [_character_class(letters), _character_class(symbols)]
+
+
+_LETTERS, _SYMBOL_LETTERS = _letter_classes()
 
 # A first character outside the repeat lets `re` skip ahead to it, which is several times as fast.
 _WORD = re.compile(f"([{_LETTERS}][{_LETTERS}]*)")
@@ -47,7 +55,6 @@ _MARKED_RUN = re.compile("[ \t\n\u3000]+|[^0 \t\n\u3000]+")
 _ZERO_DIGITS = bytes.maketrans(b"123456789", b"000000000")  # Every number of up to three digits is one token.
 
 # No contraction follows a word that ends in a circled letter, or in a letter newer than Python's Unicode tables.
-_SYMBOL_LETTERS = _character_class([letter for letter in _WORD_CHARACTERS if unicodedata.category(letter)[0] in "SC"])
 _CONTRACTION = re.compile(f"'(?<![{_SYMBOL_LETTERS}]')(?:{'|'.join(CONTRACTION_SUFFIXES)})(?![{_LETTERS}])")
 
 # Normalised text has no control characters, so they are free to stand for a text's edges and for contractions.
