@@ -26,7 +26,7 @@ def test_the_loop_keeps_to_its_budget_and_stops_before_its_cap(tmp_path, monkeyp
         client = OpenAI(base_url=f"http://127.0.0.1:{endpoint.server_port}/v1", api_key="none")
         outcome = run_agent(client, "Read everything.", budget_tokens=4_000, cap_usd=0.004)
 
-    assert outcome.startswith(f"Stopped after {len(endpoint.requests)} calls")
+    assert outcome.startswith("Stopped: ")
     assert 10 < len(endpoint.requests) <= 0.004 / 0.00021
     for request in endpoint.requests:
         provider_rules.check("openai-chat", request)

@@ -26,10 +26,12 @@ if TYPE_CHECKING:
     from token_budget.api.record_usage import record_usage
     from token_budget.conversation.compactor import Compactor
     from token_budget.runtime.workspace import Workspace
+    from token_budget.spend.verdict import CapReachedError
 
 __all__ = [
     "TOOL_NAMES",
     "CannotFitError",
+    "CapReachedError",
     "Compactor",
     "FileError",
     "InputError",
@@ -58,7 +60,11 @@ TOOL_NAMES = (
     "check_spend",
 )
 _MODULES = {name: f"api.{name}" for name in TOOL_NAMES}
-_MODULES |= {"Compactor": "conversation.compactor", "Workspace": "runtime.workspace"}
+_MODULES |= {
+    "CapReachedError": "spend.verdict",
+    "Compactor": "conversation.compactor",
+    "Workspace": "runtime.workspace",
+}
 
 if not TYPE_CHECKING:
 
