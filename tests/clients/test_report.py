@@ -4,6 +4,7 @@ import json
 import os
 import random
 import sqlite3
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -175,6 +176,24 @@ def test_a_read_only_data_folder_does_not_stop_a_report(claude, monkeypatch):
     claude("s", [billed("a")])
     monkeypatch.setattr(os, "access", lambda *_: False)  # Tests may run as root, for whom every folder is writable.
     assert (totals()["cost_usd"], Workspace().data_folder.exists()) == (0.3, False)
+
+
+def test_several_processes_read_the_same_totals(claude):
+    for number in range(8):
+        claude(f"s{number}", [billed("shared"), user("u", None, "x" * 600_000), billed(f"own{number}")])
+    program = (
+        "import token_budget as tb; from token_budget.spend import indexing, report; indexing._BYTES_PER_PROCESS = 1;"
+        "print(report.report(tb.Workspace(), 'day', 'all', 'all', processes=2)['cost_usd'])"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "2.7\n"
+
+
+def test_a_report_with_nothing_new_loads_neither_readers_nor_prices(claude):
+    claude("s", [billed("a")])
+    totals()
+    program = "import sys; from token_budget_server.cli.main import main; main(['report']); print(*sys.modules)"
+    shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
+    assert {"$0.30", "genai_prices", "pydantic", "msgspec"}.intersection(shown) == {"$0.30"}
 
 
 def test_reports_at_the_same_time_agree(claude):

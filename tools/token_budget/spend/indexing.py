@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -142,14 +142,15 @@ def _scanned(
     logs: Sequence[FoundLog], earlier: Sequence[bytes | None], processes: int, stack: ExitStack
 ) -> Iterator[bytes | str]:
     new_bytes = sum(log.size_bytes for log, packed in zip(logs, earlier, strict=True) if not packed)
-    if (processes := min(processes, new_bytes // _BYTES_PER_PROCESS)) < 2:
-        return map(_scan_observed, logs, earlier)
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
+    if (processes := min(processes, new_bytes // _BYTES_PER_PROCESS)) > 1:
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
 
-    pool = ProcessPoolExecutor(processes, get_context("fork" if sys.platform == "linux" else "spawn"))
-    stack.callback(pool.shutdown, cancel_futures=True)
-    return pool.map(scan, logs, earlier, chunksize=len(logs) // (processes * 16) + 1)
+        with suppress(OSError, NotImplementedError):  # A sandbox may allow no more processes.
+            pool = ProcessPoolExecutor(processes, get_context("fork" if sys.platform == "linux" else "spawn"))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            return pool.map(scan, logs, earlier, chunksize=len(logs) // (processes * 16) + 1)
+    return map(_scan_observed, logs, earlier)
 
 
 def _scan_observed(log: FoundLog, packed: bytes | None) -> bytes | str:

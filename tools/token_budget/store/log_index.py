@@ -214,7 +214,8 @@ _INSERT_TOTALS = f"INSERT INTO totals VALUES ({', '.join('?' * (4 + len(Sums._fi
 def open_log_index(data_folder: Path) -> Iterator[LogIndex]:
     with _writable(data_folder) as folder, open_database(Path(folder, "logs.db"), _MIGRATIONS) as connection:
         connection.execute("PRAGMA cache_size = -32000")  # In KiB. Reply ids are inserted in no order.
-        connection.execute("PRAGMA secure_delete = OFF")
+        connection.execute("PRAGMA secure_delete = OFF")  # There is no text to erase.
+        connection.execute("PRAGMA synchronous = NORMAL")  # A daily cap commits here before each request.
         yield LogIndex(connection)
 
 
