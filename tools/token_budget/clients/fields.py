@@ -29,9 +29,9 @@ def as_objects(value: object) -> list[Json]:
 
 def as_count(value: object) -> int:
     """A program that rewrote the log may have made 900 into 900.0 or "900"."""
-    if isinstance(value, str) and value.isdecimal() and len(value) < 16:
-        return int(value)
-    return int(value) if isinstance(value, int | float) and 0 < value < 1e15 else 0
+    if isinstance(value, (int, float)):
+        return int(value) if 0 < value < 10**15 else 0
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 16 else 0
 
 
 def as_usd(value: object) -> float | None:

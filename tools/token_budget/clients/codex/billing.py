@@ -17,8 +17,10 @@ class CodexBill(Bill):
     model: str | None = None
     service: str = "standard"
     session: str = ""
-    turn: str = ""
-    """Codex gives replies no ids. A fork copies this and `session` with the lines, so they stand in."""
+    scope: str = ""
+    """Names the turn. Codex gives replies no ids, but a fork copies the turn's with the lines."""
+    copied_turn_at: float = 0
+    """When the turn began, if that was before this thread did. A fork stamps its copies with its own time."""
     totals: list[int] | None = None
     has_usage_records: bool = False
     awaits_first_reply: bool = False
@@ -34,13 +36,13 @@ class CodexBill(Bill):
                 return self._add_totals(as_object(payload.get("info")), record)
             case "token_usage_record", _ if usage := as_object(payload.get("usage")):
                 self.has_usage_records = True
-                key = as_name(payload.get("response_id")) or f"{self._scope}:{len(self.replies)}"
+                key = as_name(payload.get("response_id")) or f"{self.scope}:{len(self.replies)}"
                 return self._add_reply(key, _counts(usage), record)
             case "event_msg", "thread_settings_applied":
                 self._set(as_object(payload.get("thread_settings")))
             case "turn_context", _:
                 self._set(payload)
-                self.turn = as_name(payload.get("turn_id")) or self.turn
+                self._start_turn(as_name(payload.get("turn_id")))
             case "session_meta", _:
                 self._start(payload)
         return None
@@ -51,14 +53,16 @@ class CodexBill(Bill):
             end = len(data)
         super().add_lines(data, end)
 
-    @property
-    def _scope(self) -> str:
-        return self.turn if _TIME_IN_ID.match(self.turn) else f"{self.session}:{self.turn}"
+    def _start_turn(self, turn_id: str) -> None:
+        if turn_id:
+            began = _time_in(turn_id)
+            self.scope = turn_id if began else f"{self.session}:{turn_id}"
+            self.copied_turn_at = began if began < _time_in(self.conversation) else 0
 
     def _start(self, header: Json) -> None:
         """A fork has its own header first, and then its parent's."""
         own_id, forked_from = as_name(header.get("id")), as_name(header.get("forked_from_id"))
-        self.session = forked_from or own_id
+        self.session = self.scope = forked_from or own_id
         if self.conversation:
             return
         self.conversation, self.folder = own_id, as_name(header.get("cwd"))
@@ -77,14 +81,14 @@ class CodexBill(Bill):
 
     def _add_totals(self, info: Json, record: Json) -> BilledReply | None:
         """The totals are cumulative, and are repeated whenever the rate limits change."""
-        totals, last = (_counts(as_object(info.get(name))) for name in ("total_token_usage", "last_token_usage"))
+        totals = _counts(as_object(info.get("total_token_usage")))
         if not any(totals) or totals == self.totals:
             return None
         before, self.totals = self.totals, totals
         if self.awaits_first_reply:
             return None
-        key = f"{self._scope}:{sum(totals)}"
-        if before or not any(last):
+        key, last = f"{self.scope}:{sum(totals)}", _counts(as_object(info.get("last_token_usage")))
+        if (before or not any(last)) and sum(totals) > sum(before or ()) + sum(last):
             missed = [now - then - new for now, then, new in zip(totals, before or [0] * 4, last, strict=True)]
             if min(missed) >= 0:  # A torn line's reply is still in the totals.
                 self._add_reply(f"{key}:missed", missed, record)
@@ -97,14 +101,14 @@ class CodexBill(Bill):
         reply = BilledReply(key, model, at, max(prompt, read + written), output, read, written)
         reply.service = _service(payload) if payload.get("service_tier") else self.service
         reply.subagent = self.conversation if self.parent else None
-        if 0 < (turn_began := _time_in(self.turn)) < _time_in(self.conversation):
-            reply.at, reply.is_copy = turn_began, True  # A fork stamps the lines that it copies with its own time.
+        if self.copied_turn_at:
+            reply.at, reply.is_copy = self.copied_turn_at, True
         self.put(reply)
         return self.replies.get(key)
 
 
 def _counts(usage: Json) -> list[int]:
-    return [as_count(usage.get(name)) for name in _USAGE_FIELDS]
+    return [as_count(count) if (count := usage.get(name)) else 0 for name in _USAGE_FIELDS]
 
 
 def _service(settings: Json) -> str:
