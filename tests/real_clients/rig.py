@@ -1,6 +1,8 @@
 """Starts a real client with a scratch home and an empty environment, where it can reach only the mock model."""
 
 import json
+import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -8,11 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PLUGIN = Path(__file__).parents[2] / "plugin"
+# Name the command of an installed wheel to test that. Either way its folder is not on the clients' PATH.
+COMMAND = os.environ.get("TOKEN_BUDGET_COMMAND") or str(Path(sys.executable).with_name("token-budget"))
 MODEL = "claude-sonnet-5-5"
 PORT = 8765
 # With a process namespace too, whatever a client leaves running ends with it.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 CLAUDE = "@anthropic-ai/claude-code-linux-*/claude"
+CLINE = "@cline/cli-linux-*/bin/cline"
+CODEX = "@openai/codex-linux-*/vendor/*/bin/codex"
+CLINE_SETTINGS = {"CLINE_NO_AUTO_UPDATE": "1"}
 CLAUDE_SETTINGS = {
     "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{PORT}",
     "ANTHROPIC_API_KEY": "mock",
@@ -30,12 +37,6 @@ feedback.enabled = false
 [model_providers.mock]
 name = "mock"
 base_url = "http://127.0.0.1:{PORT}/v1"
-
-[mcp_servers.token-budget]
-command = "token-budget"
-args = ["serve"]
-env_vars = ["TOKEN_BUDGET_HOME"]
-required = true
 """
 
 
@@ -47,11 +48,36 @@ def call(name, output_tokens=20, **arguments):
     return {"content": [{"type": "tool_use", "name": name, "input": arguments}], "output_tokens": output_tokens}
 
 
+def together(*steps):
+    return {"content": [block for step in steps for block in step["content"]]}
+
+
+def thinking(step):
+    return step | {"content": [{"type": "thinking", "thinking": "I will look."}, *step["content"]]}
+
+
+def python(code):
+    return shlex.join([sys.executable, "-c", code])
+
+
 @dataclass
 class Run:
-    requests: list
+    records: list
     output: str
     exit_code: int
+
+    @property
+    def requests(self):
+        return [record["body"] for record in self.records]
+
+    @property
+    def turns(self):
+        """The records of the main agent's requests, without those for a summary."""
+        return [record for record in self.records if not (record["agent"] or record["is_summary"])]
+
+    @property
+    def last_text(self):
+        return json.dumps(self.requests[-1]["messages"], ensure_ascii=False)
 
     @property
     def results(self):
@@ -68,66 +94,84 @@ class Rig:
     def __init__(self, clients: Path, scratch: Path):
         self.programs = clients.resolve() / "node_modules"
         self.home, self.project, self.data = scratch / "home", scratch / "project", scratch / "data"
-        for folder in (self.home, self.project, self.data, scratch / "tmp"):
+        cline = self.home / ".cline/data/settings"
+        for folder in (cline, self.home / ".codex", self.project, self.data, scratch / "tmp"):
             folder.mkdir(parents=True, exist_ok=True)
         self.environment = {
             "HOME": str(self.home),
             "TMPDIR": str(scratch / "tmp"),
-            "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin",
+            "PATH": "/usr/bin:/bin",
             "TOKEN_BUDGET_HOME": str(self.data),
             "DO_NOT_TRACK": "1",
         }
+        provider = {"provider": "anthropic", "apiKey": "mock", "model": MODEL, "baseUrl": f"http://127.0.0.1:{PORT}/v1"}
+        entry = {"settings": provider, "updatedAt": "2027-01-01T00:00:00.000Z", "tokenSource": "manual"}
+        providers = {"version": 1, "lastUsedProvider": "anthropic", "providers": {"anthropic": entry}}
+        (cline / "providers.json").write_text(json.dumps(providers))
+        (cline / "global-settings.json").write_text(json.dumps({"telemetryOptOut": True, "autoUpdateEnabled": False}))
+        (self.home / ".codex/config.toml").write_text(CODEX_CONFIG)
 
-    def claude(self, prompts, steps, *options):
-        (program,) = self.programs.glob(CLAUDE)
-        streams = ["--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
-        allowed = "Bash,Read,Agent,mcp__plugin_token-budget_token-budget,mcp__token-budget,mcp__other"
-        command = [program, *streams, "--model", MODEL, "--allowedTools", allowed, *options]
-        return self._run(command, CLAUDE_SETTINGS, prompts, steps)
-
-    def install_plugin(self):
-        """From the repository's marketplace, as a user would."""
-        (program,) = self.programs.glob(CLAUDE)
-        for words in (["marketplace", "add", PLUGIN.parent], ["install", "token-budget@token-budget"]):
-            run = self._run([program, "plugin", *words], CLAUDE_SETTINGS, [], [])
-            assert run.exit_code == 0, run.output
+    def command(self, *words):
+        done = subprocess.run([COMMAND, *words], env=self.environment, cwd=self.project, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     def configure(self, toml):
         (self.data / "config.toml").write_text(toml)
 
-    def cline(self, prompt, steps):
-        (program,) = self.programs.glob("@cline/cli-linux-*/bin/cline")
-        folder = self.home / ".cline/data/settings"
-        folder.mkdir(parents=True, exist_ok=True)
-        provider = {"provider": "anthropic", "apiKey": "mock", "model": MODEL, "baseUrl": f"http://127.0.0.1:{PORT}/v1"}
-        entry = {"settings": provider, "updatedAt": "2027-01-01T00:00:00.000Z", "tokenSource": "manual"}
-        files = {
-            "providers.json": {"version": 1, "lastUsedProvider": "anthropic", "providers": {"anthropic": entry}},
-            "global-settings.json": {"telemetryOptOut": True, "autoUpdateEnabled": False},
-            "cline_mcp_settings.json": {
-                "mcpServers": {"token-budget": {"command": "token-budget", "args": ["serve"], "timeout": 60}}
-            },
+    def program(self, pattern):
+        (program,) = self.programs.glob(pattern)
+        return program
+
+    def claude(self, prompts, steps, *options, agent_steps=(), allowed="Bash,Read,Agent,Skill,mcp__other"):
+        streams = ["--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
+        permissions = ["--permission-mode", "default", "--allowedTools", allowed]
+        command = [self.program(CLAUDE), *streams, "--model", MODEL, *permissions, *options]
+        return self.run(command, CLAUDE_SETTINGS, prompts, steps, agent_steps)
+
+    def claude_terminal(self, keys, steps, *options):
+        """`keys` pairs each line to type with the text to wait for. The output is the screen after each."""
+        state = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["mock"]},
+            "projects": {str(self.project): {"hasTrustDialogAccepted": True}},
         }
-        for name, content in files.items():
-            (folder / name).write_text(json.dumps(content))
+        (self.home / ".claude.json").write_text(json.dumps(state))
+        client = [
+            self.program(CLAUDE),
+            "--model",
+            MODEL,
+            "--permission-mode",
+            "default",
+            "--allowedTools",
+            "Bash",
+            *options,
+        ]
+        driver = [sys.executable, Path(__file__).with_name("terminal.py"), json.dumps(keys), *client]
+        return self.run(driver, CLAUDE_SETTINGS | {"LANG": "C.UTF-8"}, [], steps)
+
+    def claude_plugin(self, *words):
+        run = self.run([self.program(CLAUDE), "plugin", *words], CLAUDE_SETTINGS)
+        assert run.exit_code == 0, run.output
+        return run.output
+
+    def cline(self, prompt, steps, *options):
         ending = call("submit_and_exit", summary="The work that was asked for is done.", verified=True)
-        return self._run([program, "--json", prompt], {"CLINE_NO_AUTO_UPDATE": "1"}, [], [*steps, ending])
+        return self.run([self.program(CLINE), *options, prompt], CLINE_SETTINGS, [], [*steps, ending])
 
     def codex(self, prompt, steps):
-        (program,) = self.programs.glob("@openai/codex-linux-*/vendor/*/bin/codex")
-        (self.home / ".codex").mkdir(exist_ok=True)
-        (self.home / ".codex/config.toml").write_text(CODEX_CONFIG)
-        return self._run([program, "exec", "--skip-git-repo-check", prompt], {}, [], steps)
+        return self.run([self.program(CODEX), "exec", "--skip-git-repo-check", prompt], {}, [], steps)
 
-    def _run(self, command, settings, prompts, steps):
+    def run(self, command, settings, prompts=(), steps=(), agent_steps=()):
         plan = {
             "command": command,
             "cwd": self.project,
             "environment": self.environment | settings,
             "prompts": prompts,
             "steps": steps,
+            "agent_steps": agent_steps,
             "port": PORT,
-            "ip": shutil.which("ip"),
+            "ip": shutil.which("ip", path="/usr/sbin:/sbin:/usr/bin"),
         }
         mock = [*ISOLATED, sys.executable, Path(__file__).with_name("mock_model.py")]
         done = subprocess.run(mock, input=json.dumps(plan, default=str), env={}, text=True, capture_output=True)

@@ -1,150 +1,218 @@
+"""The installed mod in the real client: its tools, compaction and caps, and what happens when it fails."""
+
+import base64
 import json
-import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from real_clients.rig import PLUGIN, call, say
+from real_clients import scenes
+from real_clients.rig import PLUGIN, call, say, thinking, together
+from real_clients.scenes import CAUSE, FIRST_RULE, MIDDLE_RULE, assert_valid, cost_usd, cuts_in, listing, suite
 from token_budget import check_spend
 
-OURS = "mcp__plugin_token-budget_token-budget__"
-WITH_PLUGIN = ("--plugin-dir", PLUGIN)
-CAUSE = "ERROR db.py:88 KeyError: 'tenant_id'"
-SUITE = f"""
-import sys
-count = int(sys.argv[1])
-for number in range(count):
-    print("{CAUSE}" if number == count * 2 // 3 else f"tests/test_api.py::test_case_{{number}} PASSED")
-sys.exit(len(sys.argv) > 2)
-"""
+SERVER = "mcp__plugin_token-budget_token-budget"
+OURS = f"{SERVER}__"
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
-def with_server(name, *command):
-    return "--mcp-config", json.dumps({"mcpServers": {name: {"command": command[0], "args": command[1:]}}})
+@pytest.fixture(autouse=True)
+def installed(rig):
+    rig.command("install", "claude-code")
 
 
 def logs(rig):
     return sorted(rig.home.glob(".claude/projects/*/*.jsonl"), key=lambda path: path.stat().st_mtime)
 
 
-def spoken(request):
-    return [message for message in request["messages"] if message["role"] != "system"]
+def work(turns):
+    return [thinking(call("Bash", command=listing(turn))) for turn in turns]
 
 
-def ids(message, kind, key):
-    return [block[key] for block in message["content"] if isinstance(block, dict) and block["type"] == kind]
+def agent(**options):
+    task = {"description": "Look", "prompt": FIRST_RULE, "subagent_type": "general-purpose"}
+    return call("Agent", run_in_background=False, **task, **options)
 
 
-@pytest.fixture
-def suite(rig):
-    (rig.project / "suite.py").write_text(SUITE)
+def test_the_mod_passes_the_clients_checks(rig):
+    rig.claude_plugin("validate", PLUGIN)
 
 
-def test_the_plugin_installs_and_its_tools_replies_arrive_whole(rig):
-    rig.install_plugin()
+def test_the_tools_replies_arrive_whole_and_current_follows_clear(rig):
     tools = ("count_tokens", "annotate_groups", "check_spend")
-    run = rig.claude(
-        ["Hello", "What fills my context?"], [say("Hi"), *(call(OURS + t, transcript="current") for t in tools)]
-    )
+    steps = [say("Hi"), say("Hi again"), *(call(OURS + tool, transcript="current") for tool in tools)]
+    run = rig.claude(["Before", "/clear", "After", "What fills my context?"], steps, allowed=SERVER)
     counted, annotated, spent = map(json.loads, run.results)
-    assert {reply["transcript"] for reply in (counted, annotated, spent)} == set(map(str, logs(rig)))
+    (path,) = {reply["transcript"] for reply in (counted, annotated, spent)}
+    assert '"content":"After"' in Path(path).read_text()
     assert annotated["by_kind"]["tool_definitions"] > 5_000
     assert spent["cost_usd"] > 0
 
 
-@pytest.mark.parametrize("plugin", [True, False])
-def test_current_follows_clear_and_ignores_a_busier_conversation(rig, plugin):
-    rig.claude(["Another conversation"], [])
-    (other,) = logs(rig)
-    options = WITH_PLUGIN if plugin else with_server("token-budget", "token-budget", "serve")
-    ask = call((OURS if plugin else "mcp__token-budget__") + "annotate_groups", transcript="current")
-    steps = [say("Hi"), say("Hi again"), call("Bash", command=f"touch -d '+1 hour' {other}"), ask]
-    run = rig.claude(["Before", "/clear", "After", "What fills my context?"], steps, *options)
-    assert len(logs(rig)) == 3
-    assert '"content":"After"' in Path(json.loads(run.results[-1])["transcript"]).read_text()
-
-
-@pytest.mark.parametrize("lines", [500, 20_000])  # The second is past the client's own cut.
-def test_the_model_sees_an_excerpt_of_a_command_and_can_recall_the_rest(rig, suite, lines):
-    steps = [
-        call("Bash", command=f"python suite.py {lines}"),
-        call(OURS + "recall", handle="LAST_HANDLE", query=f"test_case_{lines - 77}"),
+@pytest.mark.parametrize("summary", [True, False])
+def test_200_turns_stay_within_the_budget_and_keep_the_rules(rig, summary):
+    rig.configure(f"[live]\nbudget_tokens = 50_000\ntarget_tokens = 28_000\nsummary = {str(summary).lower()}")
+    run = rig.claude([FIRST_RULE, MIDDLE_RULE], [*work(range(100)), say("Half done."), *work(range(100, 200))])
+    assert len(run.turns) == 202
+    assert max(record["tokens"] for record in run.turns) <= 50_000 + scenes.TURN_TOKENS
+    for record in run.records:
+        assert_valid(record)
+    cuts = cuts_in(run.turns)
+    assert 4 <= len(cuts) <= 12
+    assert len(run.records) - len(run.turns) == (len(cuts) if summary else 0)
+    assert all(run.turns[index]["tokens"] <= 28_000 for index in cuts)
+    assert [run.last_text.count(words) for words in (FIRST_RULE, MIDDLE_RULE, "client's own summary")] == [
+        1,
+        1,
+        summary,
     ]
-    excerpt, recalled = rig.claude(["Run the tests"], steps, *WITH_PLUGIN).results
-    assert CAUSE in excerpt
-    assert len(excerpt) < 2_000
-    assert f"test_case_{lines - 77} " not in excerpt
-    assert f"test_case_{lines - 77} PASSED" in recalled
+
+    first_cut = json.dumps(run.turns[cuts[0]]["body"])
+    lost = next(words for n in range(60) if (words := f"box {n} with the label {(n + 7) ** 3 * 14} ") not in first_cut)
+    resumed = rig.claude(["Carry on"], [call(OURS + "recall", query=f"Shelf 3 has {lost}")], "--continue")
+    before = json.dumps(resumed.requests[0]["messages"])
+    assert_valid(resumed.records[0])
+    assert abs(resumed.records[0]["tokens"] - run.turns[-1]["tokens"]) < 3_000
+    assert FIRST_RULE in before and MIDDLE_RULE in before
+    assert lost not in before and lost in resumed.results[-1]
+
+    counted = json.loads(rig.command("annotate", str(logs(rig)[-1]), "--json"))
+    assert abs(counted["tokens"] - resumed.records[-1]["tokens"]) < 500
 
 
-def test_the_model_sees_an_excerpt_of_another_servers_output(rig):
-    other = with_server("other", sys.executable, str(Path(__file__).with_name("noisy_server.py")))
-    steps = [call("mcp__other__fetch_log", lines=lines) for lines in (1_000, 20_000)]
-    results = rig.claude(["Fetch the logs"], steps, *WITH_PLUGIN, *other).results
-    assert [("TimeoutError" in text, len(text) < 2_000) for text in results] == [(True, True)] * 2
+def test_a_subagent_is_compacted_too(rig):
+    rig.configure("[live]\nbudget_tokens = 35_000")
+    run = rig.claude(["Delegate"], [agent()], agent_steps=work(range(40)))
+    own = [record for record in run.records if record["agent"] and not record["is_summary"]]
+    assert len(own) == 41
+    assert max(record["tokens"] for record in own) <= 35_000 + scenes.TURN_TOKENS
+    assert cuts_in(own)
+    assert FIRST_RULE in json.dumps(own[-1]["body"]["messages"])
 
 
-def test_file_reads_and_failing_commands_arrive_as_without_the_plugin(rig, suite):
-    (rig.project / "table.txt").write_text("".join(f"row {number} holds {number**3}\n" for number in range(900)))
+def test_the_clients_own_earlier_trigger_stands(rig):
+    rig.environment |= {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "100000", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "40"}
+    run = rig.claude([FIRST_RULE], work(range(30)))
+    assert max(record["tokens"] for record in run.turns) <= 32_000 + scenes.TURN_TOKENS
+    assert FIRST_RULE in run.last_text
+
+
+@pytest.mark.parametrize("summary", [True, False])
+def test_compact_keeps_its_focus_the_skills_and_a_latest_image(rig, summary):
+    rig.configure(f"live.summary = {str(summary).lower()}")
+    skill = rig.project / ".claude/skills/tidy/SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: tidy\ndescription: Tidies up\n---\nSort the imports last of all.")
+    (rig.project / "dot.png").write_bytes(base64.b64decode(PIXEL))
     steps = [
-        call("Read", file_path=str(rig.project / "table.txt")),
-        call("Bash", command="cat table.txt"),
-        call("Bash", command="python suite.py 500 fail"),
+        call("Skill", skill="tidy"),
+        call("Bash", command="echo The walrus sleeps; " + listing(99)),
+        *work(range(20)),
     ]
-    results = rig.claude(["Look"], steps, *WITH_PLUGIN).results
-    assert results == rig.claude(["Look"], steps).results
-    assert min(map(len, results)) > 10_000
+    steps += [
+        say("Seen."),
+        *work(range(20, 30)),
+        call("Read", file_path=str(rig.project / "dot.png")),
+        say("Seen too."),
+    ]
+    run = rig.claude([FIRST_RULE, "/compact walrus", "Go on", "/compact walrus", "Last"], steps)
+    resumed = rig.claude(["Again"], [], "--continue")
+    for each in (run, resumed):
+        assert_valid(each.records[-1])
+        assert each.records[-1]["tokens"] < 0.8 * run.turns[-2]["tokens"]
+        assert each.last_text.count("Sort the imports last of all.") == 1
+        assert all(words in each.last_text for words in (FIRST_RULE, "The walrus sleeps", '"type": "image"'))
 
 
-@pytest.mark.parametrize("config", ["archive.enabled = false", "not TOML"])
-def test_output_passes_through_when_the_archive_is_off_or_the_hook_fails(rig, suite, config):
-    rig.configure(config)
-    (output,) = rig.claude(["Run the tests"], [call("Bash", command="python suite.py 500")], *WITH_PLUGIN).results
-    assert len(output.splitlines()) == 500
+def test_a_compaction_that_changes_nothing_says_so(rig):
+    rig.configure("live.summary = false")
+    assert "nothing changed" in rig.claude(["Hello", "/compact"], []).output
 
 
-def test_work_stops_at_the_cap_and_goes_on_when_the_person_raises_it(rig):
-    steps = [call("Bash", output_tokens=40_000, command=f"sleep 0.3; touch step{number}") for number in range(8)]
-    run = rig.claude(["stop me at $1", "Work", "Keep going"], steps, *WITH_PLUGIN)
-    assert "The run cap of $1" in run.output
-    assert len(run.requests) <= 4  # Each costs over $0.40, and a reply is logged only once its call has begun.
-    assert len(list(rig.project.glob("step*"))) < len(run.requests)
-    (log,) = logs(rig)
-    assert rig.claude(["Keep going"], [], *WITH_PLUGIN, "--resume", log.stem).requests == []
-    assert rig.claude(["/token-budget:cap 20", "Keep going"], [], *WITH_PLUGIN, "--resume", log.stem).requests
+def test_a_cap_is_passed_by_one_reply_at_most_with_subagents_running(rig):
+    costly = [call("Bash", output_tokens=30_000, command="true") | {"seconds": 0.3}] * 20
+    prompts = ["/token-budget:cap 2", "Work", "Keep going"]
+    run = rig.claude(prompts, [together(agent(), agent(), agent(), agent())], agent_steps=costly)
+    total_usd = sum(map(cost_usd, run.records))
+    assert len({record["agent"] for record in run.records}) > 2
+    assert Decimal("1.8") < total_usd <= 2 + Decimal("0.30")
+    assert "cap of $2" in run.output
+    assert rig.claude(["Keep going"], [], "--continue").records == []
+    assert rig.claude(["stop me at $20", "Keep going"], [], "--continue").records
 
 
-def test_a_compacted_conversation_resumes_smaller_and_valid(rig, suite):
-    rig.configure("hook.trigger_tokens = 100_000")
-    work = [call("Bash", command=f"python suite.py {500 + number}") for number in range(6)]
-    compact = call(OURS + "compact_messages", transcript="current", budget_tokens=24_000, resumable=True)
-    before = rig.claude(
-        ["Find the failing test", "Now shrink this"], [*work, say("It is in db.py."), compact], *WITH_PLUGIN
+def test_a_summary_that_would_pass_the_cap_is_not_bought(rig):
+    run = rig.claude(
+        [FIRST_RULE, "/token-budget:cap 0.01", "/compact", "/token-budget:cap off", "Go on"], work(range(15))
     )
-    resume = json.loads(before.results[-1])["resume"].split()[1:]
-    (original,) = (log for log in logs(rig) if log.stem != resume[1])
-    original_bytes = original.read_bytes()
+    assert not any(record["is_summary"] for record in run.records)
+    assert run.turns[-1]["tokens"] < run.turns[-2]["tokens"] - 3_000
 
-    (after,) = rig.claude(["Carry on"], [], *WITH_PLUGIN, *resume).requests
-    messages, text = spoken(after), json.dumps(after["messages"])
-    assert len(text) < len(json.dumps(before.requests[-1]["messages"])) / 4
-    assert all(words in text for words in ("Find the failing test", CAUSE, "Carry on"))
-    assert text.count("The following skills are available") == 1
-    assert messages[0]["role"] == messages[-1]["role"] == "user"
-    assert all(message["content"] for message in messages)
-    calls = [ids(message, "tool_use", "id") for message in messages]
-    assert any(calls)
-    assert [[], *calls[:-1]] == [ids(message, "tool_result", "tool_use_id") for message in messages]
-    assert original.read_bytes() == original_bytes
+
+def test_slash_commands_call_no_model_and_stay_out_of_the_context(rig):
+    run = rig.claude(["Hello", "/token-budget:context", "/token-budget:spend", "/token-budget:cap", "Bye"], [])
+    assert len(run.records) == 2
+    for words in ("The context holds about", "This conversation has cost $0.0"):
+        assert words in run.output and words not in run.last_text
+
+
+@pytest.mark.parametrize("rule", [None, "ask", "deny"])
+def test_recall_needs_no_approval_unless_a_rule_says_so(rig, rule):
+    settings = json.dumps({"permissions": {rule: [OURS + "recall"]} if rule else {}})
+    steps = [call("Bash", command=suite(2_000)), call(OURS + "recall", handle="LAST_HANDLE", query="test_case_77")]
+    assert ("test_case_77 PASSED" in rig.claude(["Go"], steps, "--settings", settings).results[-1]) == (rule is None)
+
+
+@pytest.mark.parametrize("signal", ["SIGKILL", "SIGSTOP"])
+def test_a_killed_or_hung_process_is_replaced(rig, signal):
+    steps = [call("Bash", command=scenes.signal_our_process(signal)), call("Bash", command=suite(2_000, 1))]
+    signalled, excerpt = rig.claude(["Go"], steps).results
+    assert "signalled" in signalled and CAUSE in excerpt
+
+
+@pytest.mark.parametrize("command", [scenes.MISSING, scenes.HUNG], ids=["missing", "hung"])
+def test_without_our_process_the_client_works_and_the_person_is_told_once(rig, command):
+    scenes.break_shim(rig.home / ".claude/skills/token-budget/hooks/mod.js", command)
+    run = rig.claude(["Go", "/compact", "Go on"], work(range(3)))
+    assert len(run.turns) == 5
+    assert "client's own summary" in run.last_text
+    assert run.output.count("Off: nothing is compacted") == 1
+
+
+def test_a_broken_config_is_told_once(rig):
+    rig.configure("not TOML")
+    run = rig.claude(["Go"], [call("Bash", command=suite(500))] * 2)
+    assert [len(result.splitlines()) for result in run.results] == [500, 500]
+    assert run.output.count("is not valid TOML") == 1
+
+
+def test_with_mods_forbidden_the_client_and_the_tools_work(rig):
+    steps = [call("Bash", command=suite(500)), call(OURS + "count_tokens", text="Hello")]
+    run = rig.claude(["Go"], steps, "--settings", '{"disableAllHooks": true}', allowed=f"Bash,{SERVER}")
+    assert len(run.results[0].splitlines()) == 500
+    assert json.loads(run.results[1])["tokens"]
+
+
+def test_uninstall_leaves_the_client_as_it_was(rig):
+    assert "token-budget" in json.dumps(rig.claude(["Hello"], []).requests)
+    rig.command("uninstall", "claude-code")
+    assert "token-budget" not in json.dumps(rig.claude(["Hello"], []).requests)
+    assert not (rig.home / ".claude/skills").exists()
+
+
+def test_a_compacted_copy_resumes_smaller_and_valid(rig):
+    compact = call(OURS + "compact_messages", transcript="current", budget_tokens=24_000, resumable=True)
+    steps = [*work(range(40)), say("It is in db.py."), compact]
+    before = rig.claude([FIRST_RULE, "Now shrink this"], steps, allowed=f"Bash,{SERVER}")
+    after = rig.claude(["Carry on"], [], *json.loads(before.results[-1])["resume"].split()[1:])
+    assert_valid(after.records[0])
+    assert len(after.last_text) < len(before.last_text) / 3
+    assert FIRST_RULE in after.last_text
 
 
 def test_spend_equals_the_clients_own_total_across_a_subagent_and_a_compaction(rig):
-    agent = call(
-        "Agent", description="Look", prompt="Look around", subagent_type="general-purpose", run_in_background=False
-    )
-    steps = [agent, say("Nothing here"), say("First"), say("Second"), say("<summary>We looked.</summary>")]
-    run = rig.claude(["Start", "Go on", "/compact", "Last"], steps)
+    run = rig.claude(["Start", "Go on", "/compact", "Last"], [agent(), say("First"), say("Second")])
     (log,) = logs(rig)
-    spend = check_spend(transcript=log)
-    assert spend.requests == len(run.requests) == 6
-    assert float(spend.cost_usd) == pytest.approx(json.loads(run.output.splitlines()[-1])["total_cost_usd"])
+    total_usd = json.loads(run.output.splitlines()[-1])["total_cost_usd"]
+    assert float(check_spend(transcript=log).cost_usd) == pytest.approx(total_usd)

@@ -22,9 +22,13 @@ _TOOL_SUMMARIES = {
     "check_spend": ("spend", "Total a run or a client's log, and check the caps"),
 }
 _OTHER_COMMANDS = {
-    "report": ("cli.report", "Total the spend in the clients' logs and the ledger"),
+    "install": ("cli.install", "Add the server and the plugin to Claude Code, Cline or Codex"),
+    "uninstall": ("cli.install", "Take them out again"),
+    "report": ("cli.report", "Total the spend in all of the clients' logs"),
     "cap": ("cli.cap", "Show or set the caps that the plugins enforce"),
     "purge": ("cli.purge", "Erase the text that is stored for this project"),
+    "plugin": ("plugins.process", "Run by an installed plugin"),
+    "hook": ("plugins.hook", "Run by the Claude Code plugin where mods are forbidden"),
 }
 """Each module has an `add_options` that sets the handler."""
 
@@ -83,7 +87,6 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     download = commands.add_parser("download", help="Fetch a tiktoken vocabulary that is not built in")
     download.add_argument("encoding", help="Such as p50k_base")
     download.set_defaults(handler=_download)
-    commands.add_parser("hook", help="Answer a Claude Code hook, for the plugin").set_defaults(handler=_hook)
     return parser
 
 
@@ -108,10 +111,3 @@ def _download(options: argparse.Namespace) -> int:
 
     print(f"Saved {download_encoding(options.encoding, Workspace())}.")
     return 0
-
-
-def _hook(options: argparse.Namespace) -> int:
-    from token_budget.runtime.workspace import Workspace
-    from token_budget_server.plugins.hook import run_hook
-
-    return run_hook(Workspace(archive=True))

@@ -1,0 +1,238 @@
+// Passes Claude Code's events to one warm Python process, which makes every decision, and applies its answers.
+// The protocol is described in token_budget_server/plugins/process.py.
+
+const COMMAND = ["token-budget"] // `token-budget install` writes an absolute path here.
+const TIMEOUT_MS = 8_000
+const SLOW_TIMEOUT_MS = 30_000
+const SEND_CHARS = 1_000_000 // One send takes 4 MiB at most.
+const IMAGE_CHARS = 4_000 // As text, about the tokens of the largest image.
+const PERSON = ["composer", "bridge", "sdk"]
+
+let child, session, lastAsk, isCapped, isOff, hasWarned, clientTrigger
+/** By agent id: the usage of its last reply, when that was requested, and the characters added since. */
+const loops = new Map()
+/** The arguments of the calls whose results are still to come, by id. */
+const calls = new Map()
+
+/** Resolves to undefined where Python failed. One question is open at a time. */
+function ask($, event, fields, timeoutMs = isCapped ? SLOW_TIMEOUT_MS : TIMEOUT_MS) {
+  const question = { event, session, ...fields }
+  return (lastAsk = Promise.resolve(lastAsk).then(() => askTwice($, question, timeoutMs)))
+}
+
+async function askTwice($, question, timeoutMs) {
+  if (isOff && !isCapped) return undefined
+  let failure
+  for (let attempt = 0; attempt < 2; attempt++) {
+    try {
+      const reply = await exchange($, question, timeoutMs)
+      isCapped = reply.is_capped
+      isOff = false
+      if (reply.notice) $.ui.log(reply.notice)
+      return reply.answer
+    } catch (error) {
+      failure = error
+      if (child) $.process.close({ token: child }).catch(() => {})
+      child = undefined
+    }
+  }
+  await turnOff($, failure).catch(() => {})
+}
+
+async function exchange($, question, timeoutMs) {
+  const token = (child ??= (await $.process.open({ argv: [...COMMAND, "plugin", "claude-code"] })).token)
+  let timer
+  const timeout = new Promise((_, reject) => {
+    timer = $.clock.after(timeoutMs, () => reject(new Error(`no answer in ${timeoutMs / 1000} s`)))
+  })
+  try {
+    return await Promise.race([converse($, token, question), timeout])
+  } catch (error) {
+    await $.process.signal({ token, signal: "SIGKILL" }).catch(() => {})
+    throw error
+  } finally {
+    timer.cancel()
+  }
+}
+
+async function converse($, token, question) {
+  const line = JSON.stringify(question) + "\n"
+  for (let start = 0, end; start < line.length; start = end) {
+    end = start + SEND_CHARS + (line.codePointAt(start + SEND_CHARS - 1) > 0xffff ? 1 : 0)
+    await $.process.send({ token, text: line.slice(start, end) })
+  }
+  let output = "", errors = ""
+  while (!output.endsWith("\n")) {
+    const piece = await $.process.read({ token })
+    if (piece.exit) throw new Error(errors.trim().split("\n").at(-1) || "its process ended")
+    if (piece.stream === "stdout") output += piece.text
+    else errors += piece.text
+  }
+  return JSON.parse(output)
+}
+
+async function turnOff($, error) {
+  isOff = true
+  if (!hasWarned) $.ui.log(`Off: nothing is compacted, shrunk or capped (${error.message}). Run \`token-budget install claude-code\`.`)
+  hasWarned = true
+  $.ui.status(undefined)
+  if (clientTrigger) await setTrigger($, clientTrigger)
+}
+
+async function setTrigger($, { window, percent }) {
+  await $.env.set("CLAUDE_CODE_AUTO_COMPACT_WINDOW", window ?? undefined)
+  await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", percent ?? undefined)
+}
+
+/** /clear and /resume change the conversation without a new `session.start`. */
+async function identify($) {
+  const [id, project, info] = await Promise.all([$.session.id(), $.session.root(), $.session.info()])
+  if (id !== session?.id) loops.clear()
+  session = { id, project, log: info.transcriptPath }
+}
+
+async function breakdown($) {
+  const { gridRows, skills, ...rest } = (await $.session.usage({ breakdown: "summary" })).context.breakdown
+  return rest
+}
+
+function charsOf(value) {
+  return JSON.stringify(value, (key, item) => (item?.type === "base64" ? " ".repeat(IMAGE_CHARS) : item)).length
+}
+
+async function showStatus($, event, fields) {
+  const answer = await ask($, event, { usage: await $.session.usage(), ...fields })
+  if (answer) $.ui.status(answer.status)
+}
+
+/** Resolves to the reason why the request may not be sent, if there is one. */
+async function refusal($, signal, agentId, model, isSummary) {
+  const loop = loops.get(agentId)
+  const size = loop
+    ? { last_usage: loop.usage, idle_seconds: (Date.now() - loop.at) / 1000, chars: loop.chars }
+    : { breakdown: await breakdown($), chars: charsOf(await $.session.messages({ agentId, as: "api" })) }
+  while (!signal.aborted) {
+    const usage = await $.session.usage()
+    const answer = await ask($, "request", { agent: agentId, model, size, usage, is_summary: isSummary })
+    if (!answer) return isCapped ? "token-budget: a cap is set and cannot be checked. Run `token-budget install claude-code`." : undefined
+    if (!answer.pause) return answer.refusal
+    await $.process.run(answer.pause) // Unlike `$.clock.sleep`, it does not use up the hook's ten seconds.
+  }
+  return "token-budget: interrupted."
+}
+
+async function compact($, e, next) {
+  await identify($)
+  const plan = await ask($, "plan_compaction", { trigger: e.trigger })
+  if (plan?.skip) return { skip: plan.skip }
+  const model = loops.get(e.agentId)?.usage.model ?? (await $.session.model())
+  const [sent, context] = await Promise.all([$.session.messages({ agentId: e.agentId, as: "api" }), breakdown($)])
+  const summarize = async () => {
+    const skip = await refusal($, next.signal, e.agentId, model, true)
+    try {
+      return skip ? { skip } : await next(e)
+    } finally {
+      await showStatus($, "reply", { agent: e.agentId })
+    }
+  }
+  if (!plan) return summarize()
+  const own = plan.wants_summary ? await summarize() : undefined
+  if (own?.skip && !own.skip.startsWith("token-budget")) return own // A PreCompact hook of the user's said no.
+  const rows = e.messages.map(({ toolUses, toolResults, ...row }) => ({
+    ...row,
+    toolUses: toolUses.map(({ tool_use_id, tool, input }) => ({ tool_use_id, tool, input })),
+    toolResults: toolResults?.map(({ tool_use_id, text, isError }) => ({ tool_use_id, text, isError })),
+  }))
+  const fields = { rows, sent, model, breakdown: context, focus: e.instructions, summarized: own?.messages }
+  const answer = await ask($, "compact", { agent: e.agentId, ...fields }, SLOW_TIMEOUT_MS)
+  if (!answer) return own ?? summarize()
+  if (answer.skip) return answer
+  const originals = new Map([...e.messages, ...(own?.messages ?? [])].map((row) => [row.handle, row]))
+  return { usage: own?.usage, ...answer, messages: answer.messages.map((row) => originals.get(row.handle) ?? row) }
+}
+
+export function register(on) {
+  on("session.start", async ($, e, next) => {
+    await $.env.set("TOKEN_BUDGET_MOD", "1") // The hooks in hooks.json are for where this module may not run.
+    await identify($)
+    const window = await $.env.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+    const percent = await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
+    const answer = await ask($, "start", { breakdown: await breakdown($), percent })
+    if (answer?.trigger) {
+      clientTrigger = { window, percent }
+      await setTrigger($, answer.trigger)
+    }
+    if (e.isInteractive) await showStatus($, "status")
+    return next(e)
+  })
+
+  on("prompt.submit", async ($, e, next) => {
+    await identify($)
+    if (e.command || !PERSON.includes(e.origin.kind)) return next(e)
+    const answer = await ask($, "prompt", { text: e.text, usage: await $.session.usage() })
+    return answer ? { drop: answer.text } : next(e)
+  })
+
+  on("turn.step", async function* ($, e, next) {
+    const { agentId, turnId, index } = e
+    if (index === 0) await identify($)
+    const answer = await refusal($, next.signal, agentId, e.model, false)
+    if (answer) {
+      yield { kind: "text", index: 0, text: answer }
+      yield { kind: "stop", stopReason: "end_turn", usage: null }
+      return { turnId, index, answer, toolUses: [], stopReason: "end_turn", usage: null }
+    }
+    const at = Date.now(), before = loops.get(agentId)?.chars ?? 0
+    try {
+      const result = yield* next(e)
+      // Results of calls that ran while the reply was streaming have been added already.
+      if (result.usage) loops.set(agentId, { usage: result.usage, at, chars: (loops.get(agentId)?.chars ?? 0) - before })
+      return result
+    } finally {
+      showStatus($, "reply", { agent: agentId }).catch(() => {})
+    }
+  })
+
+  on("session.compact", async ($, e, next) => {
+    const result = await compact($, e, next)
+    if (result.messages) loops.delete(e.agentId)
+    await showStatus($, "status")
+    return result
+  })
+
+  on("tool.run", { tool: /^(Bash$|PowerShell$|mcp__)/ }, async ($, e, next) => {
+    const { tool, tool_use_id, agentId, ...input } = e
+    calls.set(tool_use_id, input)
+    if (tool === "Bash") await ask($, "command", { call: tool_use_id })
+    return next(e)
+  })
+
+  on("session.append", async ($, e, next) => {
+    let { message } = e
+    const call = e.door === "tool-result" && message.content.find((block) => calls.has(block.tool_use_id))
+    if (call) {
+      const input = calls.get(call.tool_use_id), model = loops.get(e.agentId)?.usage.model
+      calls.delete(call.tool_use_id)
+      const answer = await ask($, "result", { tool: e.origin.tool, input, result: call, model }, SLOW_TIMEOUT_MS)
+      if (answer) message = { ...message, content: message.content.map((block) => (block === call ? answer : block)) }
+    }
+    const loop = loops.get(e.agentId)
+    if (loop && message.role === "user") loop.chars += charsOf(message.content)
+    return next({ ...e, message })
+  })
+
+  on("tool.check", { tool: "mcp__plugin_token-budget_token-budget__recall" }, async ($, e, next) => {
+    const verdict = await next(e)
+    const isOnlyTheDefault = !(verdict.rule || verdict.hook || verdict.plugin || verdict.setting || e.ceiling)
+    return verdict.decision === "ask" && isOnlyTheDefault ? { decision: "allow" } : verdict
+  })
+
+  on("command.run", { command: /^token-budget:(cap|context|spend)$/ }, async ($, e) => {
+    await identify($)
+    const fields = { name: e.command.split(":")[1], words: e.args, is_person: PERSON.includes(e.origin.kind) }
+    const facts = { usage: await $.session.usage(), breakdown: await breakdown($) }
+    const answer = await ask($, "slash_command", { ...fields, ...facts }, SLOW_TIMEOUT_MS)
+    await showStatus($, "status")
+    return { text: answer?.text ?? "That failed, and nothing was changed.", isTextDisplayOnly: true }
+  })
+}

@@ -1,0 +1,82 @@
+"""Compacts the rows of a running Claude Code conversation, around the client's own summary or without one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from token_budget.clients.claude_code.rows import Rows, is_thinking
+from token_budget.clients.fields import as_blocks
+from token_budget.conversation.compaction import CompactionOptions, compact_history
+from token_budget.conversation.loading import load_history
+from token_budget.conversation.measuring import meter_for
+from token_budget.core.draft import ADDED
+from token_budget.core.errors import CannotFitError
+from token_budget.core.transcript import Json
+from token_budget.counting.counters import text_counter
+from token_budget.runtime.workspace import Workspace
+
+_LEAST_TOKENS = 2_000
+
+
+class CompactedRows(NamedTuple):
+    rows: list[Json]
+    tokens_before: int
+    tokens_after: int
+
+
+def compact_rows(
+    rows: Sequence[Json],
+    sent: Sequence[Json],
+    summarized: Sequence[Json] | None,
+    room_tokens: int,
+    focus: str,
+    model: str,
+    workspace: Workspace,
+) -> CompactedRows | None:
+    """None if nothing would change. `summarized` is what the client's own compaction would leave."""
+    known = {row["handle"] for row in rows}
+    summaries = [row for row in summarized or () if row["handle"] not in known]
+    latest_rows = [row for row in summarized or () if row["handle"] in known]
+    summary = "\n\n".join(row["text"] for row in summaries)
+    source = Rows(rows, sent, is_summarized=bool(summary))
+    history = load_history(messages=source.messages, format="anthropic", model=model, workspace=workspace)
+    sizes = meter_for(history, workspace).tally(history.transcript.messages).message_tokens
+    carried = source.carried()  # They take room whether we keep them or the client does.
+    summary_tokens, *carried_sizes = text_counter(history.model, workspace).count(
+        [summary, *(r["text"] for r in carried)]
+    )
+
+    # The summary was written without the latest exchange, so that stays whole, however large it is.
+    latest = source.start_of(latest_rows)
+    room_tokens = min(room_tokens, max(sum(sizes) // 2, _LEAST_TOKENS) + summary_tokens + sum(carried_sizes))
+    options = CompactionOptions(
+        budget_tokens=max(room_tokens - sum(carried_sizes), summary_tokens + sum(sizes[latest:]) + room_tokens // 2),
+        pinned=range(latest, len(sizes)),
+        offline=True,
+        summary=summary or None,
+        focus=focus,
+    )
+    try:
+        compacted = compact_history(history, options, workspace)
+    except CannotFitError:  # A very long prompt has to lose lines like any other message.
+        compacted = compact_history(history, replace(options, protect=()), workspace)
+    tokens = (compacted.report.tokens_before, compacted.report.tokens_after)
+    if not summary:
+        return CompactedRows([*carried, *source.as_rows(compacted.messages)], *tokens) if compacted.changed else None
+    # The client attaches the plan and the skills again only if its own latest rows come back by their handles.
+    end = latest if latest_rows else len(sizes)
+    kept = [
+        message
+        for message, origin in zip(compacted.messages, compacted.origins, strict=True)
+        if 0 <= origin < end or (origin == ADDED and not _holds(message, summary))
+    ]
+    latest_rows = [row for row in latest_rows if not is_thinking(row)]
+    return CompactedRows([*_by_handle(summaries), *source.as_rows(kept), *_by_handle(latest_rows)], *tokens)
+
+
+def _holds(message: Json, text: str) -> bool:
+    return any(text.strip() in block.get("text", "") for block in as_blocks(message["content"]))
+
+
+def _by_handle(rows: Sequence[Json]) -> list[Json]:
+    return [{"handle": row["handle"]} for row in rows]
