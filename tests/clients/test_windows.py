@@ -5,6 +5,7 @@ import pytest
 from clients import made_logs as made
 from clients.made_logs import boundary, reply, save, text, user
 from token_budget import Workspace, annotate_groups, count_tokens
+from token_budget.clients.plugin_defaults import BUDGET_TOKENS, plugin_paths
 
 
 def claude_log(prompt, model=made.MODEL, **fields):
@@ -62,6 +63,14 @@ def test_the_callers_window_or_a_client_that_never_compacts_overrides_that(tmp_p
     assert room(tmp_path, claude_log(9_000), context_window=50_000)[0] == 50_000
     save(tmp_path / ".claude/settings.local.json", {"autoCompactEnabled": False})
     assert room(tmp_path, claude_log(9_000))[0] == 1_000_000
+
+
+def test_an_installed_plugin_cuts_sooner_but_never_later(tmp_path):
+    plugin_paths()["claude-code"].mkdir(parents=True)
+    assert room(tmp_path, claude_log(9_000)) == (400_000, BUDGET_TOKENS)
+    Workspace().data_folder.mkdir(exist_ok=True)
+    Workspace().config_path.write_text("[live]\nbudget_tokens = 900000")
+    assert room(tmp_path, claude_log(9_000)) == (400_000, 367_000)
 
 
 def test_an_annotation_leads_with_the_status_that_a_count_gives(tmp_path):

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from token_budget.clients.fields import as_count, as_object
 from token_budget.clients.folders import claude_home
 from token_budget.clients.log import ClientLog
+from token_budget.clients.plugin_defaults import plugin_budget_tokens
 from token_budget.core.errors import TokenBudgetError
 from token_budget.core.transcript import Json
 from token_budget.models.profile import Model
 from token_budget.runtime.files import read_bytes
 from token_budget.runtime.json_files import parse_document
+from token_budget.runtime.workspace import Workspace
 
 # As `/context` shows in Claude Code 2.1.358.
 CLAUDE_BUFFER_TOKENS = 33_000
@@ -33,10 +35,18 @@ class ClientWindow(NamedTuple):
     compacts_at_tokens: int
 
 
-def client_window(log: ClientLog, model: Model, project: Path) -> ClientWindow | None:
+def client_window(log: ClientLog, model: Model, workspace: Workspace) -> ClientWindow | None:
     """None where the window is unknown, or the client is set never to compact."""
     if log.client == "claude-code":
-        return _claude_window(log, model, _claude_settings(project))
+        window = _claude_window(log, model, _claude_settings(workspace.project))
+    else:
+        window = _window_by_share(log, model)
+    if window and (budget_tokens := plugin_budget_tokens(log.client, workspace.config)):
+        return ClientWindow(window.tokens, min(window.compacts_at_tokens, budget_tokens))
+    return window
+
+
+def _window_by_share(log: ClientLog, model: Model) -> ClientWindow | None:
     tokens = log.window_tokens or model.context_window
     if tokens and log.client == "codex" and not log.window_tokens:
         tokens = min(tokens, _CODEX_USUAL_TOKENS)

@@ -85,7 +85,7 @@ def window_for(
     if log and not tokens and _is_logged_model(log, model):
         from token_budget.clients.windows import client_window
 
-        if own := client_window(log, model, workspace.project):
+        if own := client_window(log, model, workspace):
             reserved = own.tokens - own.compacts_at_tokens if reserved_output_tokens is None else reserved_output_tokens
             return Window(own.tokens, reserved, safety_margin_tokens or 0)
     if not (tokens := tokens or model.context_window):
