@@ -84,7 +84,7 @@ def main():
             runs["first report"].append(timed(REPORT, home))
             runs["next report"].append(timed(REPORT, home))
             with log.open("ab") as file:
-                file.write(re.sub(rb'"(msg_|req_|uuid": ?")', rb'"\g<1>new%d' % number, reply))
+                file.write(b"\n" + re.sub(rb'"(msg_|req_|uuid": ?")', rb'"\g<1>new%d' % number, reply))
             runs["after a new reply"].append(timed(REPORT, home))
             runs["ccusage"].append(timed(peer, home))
     medians = {name: [statistics.median(run[at] for run in own) for at in (0, 1)] for name, own in runs.items()}

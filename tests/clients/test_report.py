@@ -9,12 +9,15 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
 from clients import made_logs as made
 from clients.made_logs import save, text, user
 from token_budget import InputError, Workspace, compact_messages
+from token_budget.pricing.cost import price
+from token_budget.pricing.usage import Usage
 from token_budget.spend.log_spend import open_log_spend, period_named
 from token_budget.spend.report import report
 from token_budget_server.cli.main import main
@@ -155,6 +158,17 @@ def test_totals_do_not_depend_on_when_the_logs_were_looked_at(scratch_home, clau
     assert (found["requests"], found["output_tokens"], found["problems"]) == (len(final), sum(final.values()), [])
 
 
+def test_off_peak_rates_apply_by_the_hour(claude):
+    claude(
+        "s",
+        [billed("day", model="deepseek-chat-v3-0324"), billed("night", model="deepseek-chat-v3-0324", at=8 * 3_600)],
+    )
+    moments = (datetime.fromtimestamp(START + at, UTC) for at in (0, 8 * 3_600))
+    day, night = (price("deepseek-chat-v3-0324", Usage(100_000), Workspace().config, at).total_usd for at in moments)
+    assert day != night
+    assert totals()["cost_usd"] == float(day + night)
+
+
 def test_only_what_was_appended_is_read(claude):
     log = claude("s", [billed("a"), user("u", None, "x" * 2_000)])
     totals()
@@ -188,12 +202,13 @@ def test_several_processes_read_the_same_totals(claude):
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "2.7\n"
 
 
-def test_a_report_with_nothing_new_loads_neither_readers_nor_prices(claude):
-    claude("s", [billed("a")])
+def test_a_report_loads_no_price_table_for_a_model_that_it_has_priced_that_day(claude):
+    log = claude("s", [billed("a")])
     totals()
+    append(log, billed("b", at=3_600))
     program = "import sys; from token_budget_server.cli.main import main; main(['report']); print(*sys.modules)"
     shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
-    assert {"$0.30", "genai_prices", "pydantic", "msgspec"}.intersection(shown) == {"$0.30"}
+    assert {"$0.60", "genai_prices", "pydantic_core"}.intersection(shown) == {"$0.60"}
 
 
 def test_reports_at_the_same_time_agree(claude):

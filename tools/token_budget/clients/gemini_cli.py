@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from token_budget.clients.bill import Bill, BilledReply, best_copies
 from token_budget.clients.fields import as_count, as_list, as_name, as_object, as_objects, as_text, as_time
 from token_budget.clients.log import ClientLog, Reported
-from token_budget.clients.side_files import SideFiles
 from token_budget.core.transcript import Json
+
+if TYPE_CHECKING:
+    from token_budget.clients.side_files import SideFiles
 
 _MESSAGE_TYPES = ("user", "gemini", "info", "warning", "error")
 
@@ -37,7 +40,7 @@ def is_record(record: Json) -> bool:
     return "sessionId" in record and "projectHash" in record
 
 
-def read_gemini_cli(records: Sequence[Json], files: SideFiles) -> ClientLog:
+def read_gemini_cli(records: Sequence[Json], files: "SideFiles") -> ClientLog:
     chat, bill = _Chat(), GeminiBill()
     for record in records:
         bill.add(record)
@@ -61,7 +64,7 @@ def read_gemini_cli(records: Sequence[Json], files: SideFiles) -> ClientLog:
     return ClientLog("gemini-cli", "gemini", request, model, list(replies.values()), reported)
 
 
-def _subagent_bills(session_id: str, files: SideFiles) -> Iterator[GeminiBill]:
+def _subagent_bills(session_id: str, files: "SideFiles") -> Iterator[GeminiBill]:
     """Subagents' logs are in a folder beside the log, named for the session."""
     if not (files.log and session_id.replace("-", "").isalnum()):
         return

@@ -1,14 +1,17 @@
 """Qwen Code: a tree of lines like Claude Code's, but with Gemini's parts, and its telemetry between them."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import field
 
 from token_budget.clients.bill import Bill, BilledReply
 from token_budget.clients.fields import as_count, as_name, as_object, as_objects, as_text, as_time
 from token_budget.clients.log import ClientLog, Reported
-from token_budget.clients.side_files import SideFiles
 from token_budget.core.transcript import Json
+
+if TYPE_CHECKING:
+    from token_budget.clients.side_files import SideFiles
 
 _LINE_TYPES = ("user", "assistant", "tool_result", "system")
 _IN_REPLY = (
@@ -64,7 +67,7 @@ def is_record(record: Json) -> bool:
     return is_own and "uuid" in record and record.get("type") in _LINE_TYPES
 
 
-def read_qwen_code(records: Sequence[Json], files: SideFiles) -> ClientLog:
+def read_qwen_code(records: Sequence[Json], files: "SideFiles") -> ClientLog:
     bill = QwenBill()
     for record in records:
         bill.add(record)

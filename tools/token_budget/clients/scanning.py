@@ -12,8 +12,6 @@ from msgspec import msgpack
 from token_budget.clients import folders
 from token_budget.clients.bill import Bill, parsed_line
 from token_budget.clients.claude_code.billing import ClaudeBill
-from token_budget.clients.cline.session import session_bill
-from token_budget.clients.cline.task import task_bill
 from token_budget.clients.codex.billing import CodexBill
 from token_budget.clients.fields import as_name, as_object
 from token_budget.clients.gemini_cli import GeminiBill
@@ -21,7 +19,6 @@ from token_budget.clients.listing import FoundLog
 from token_budget.clients.opencode.billing import opencode_bill
 from token_budget.clients.opencode.storage import read_session
 from token_budget.clients.qwen_code import QwenBill
-from token_budget.clients.side_files import SideFiles
 from token_budget.core.errors import FileError, TokenBudgetError
 
 _CHUNK_BYTES = 1 << 19
@@ -111,6 +108,11 @@ def _empty_bill(log: FoundLog, path: Path) -> Bill:
 
 def _cline_bill(path: Path) -> Bill:
     """Cline rewrites its files whole."""
+    # These bring in the readers of whole conversations, which are slow to import.
+    from token_budget.clients.cline.session import session_bill
+    from token_budget.clients.cline.task import task_bill
+    from token_budget.clients.side_files import SideFiles
+
     session_id, name = as_name(path.parent.name), as_name(path.name.removesuffix(folders.CLINE_SESSION_SUFFIX))
     if path.name.endswith(folders.CLINE_SESSION_SUFFIX):
         bill = session_bill(_whole(path), None if name == session_id else name)

@@ -4,9 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from msgspec.structs import astuple
 
@@ -17,10 +15,8 @@ from token_budget.clients.listing import FoundLog
 from token_budget.clients.scanning import pack, scan, unpack
 from token_budget.core.progress import checkpoint
 from token_budget.runtime.workspace import Workspace
+from token_budget.spend.reply_costs import ReplyPricer
 from token_budget.store.log_index import IndexedLog, LogIndex
-
-if TYPE_CHECKING:
-    from token_budget.spend.reply_costs import ReplyPricer
 
 _LOGS_PER_COMMIT = 500
 _BYTES_PER_PROCESS = 50_000_000
@@ -30,6 +26,7 @@ class Indexer:
     def __init__(self, index: LogIndex, workspace: Workspace) -> None:
         self._index = index
         self._workspace = replace(workspace)  # Without the config that a long-lived caller may have read long ago.
+        self._pricer = ReplyPricer(self._workspace, index)
         self._bills: dict[int, Bill] = {}
         self._changed: set[int] = set()
         self.origins: set[str] = set()
@@ -62,6 +59,7 @@ class Indexer:
         version = prices_version(self._workspace.config)
         with self._index.writing():
             if self._index.setting("prices_version") != version:
+                self._index.forget_rates()
                 for number in self._index.logs():
                     checkpoint("Pricing the logs anew")
                     self._save(number, unpack(self._index.packed_bill(number)))
@@ -125,12 +123,6 @@ class Indexer:
             for (quarter, model), row in rows.items()
         ]
         self._index.save_bill(number, pack(bill), totals)
-
-    @cached_property
-    def _pricer(self) -> "ReplyPricer":
-        from token_budget.spend.reply_costs import ReplyPricer
-
-        return ReplyPricer(self._workspace.config)
 
 
 def _indexed(log: FoundLog, bill: Bill) -> IndexedLog:

@@ -133,7 +133,7 @@ class LogSpend:
     def _priced(self, replies: Sequence["BilledReply"]) -> ConversationSpend:
         from token_budget.spend.reply_costs import ReplyPricer
 
-        return _conversation_spend(replies, ReplyPricer(self._workspace.config).price(replies).why_unpriced)
+        return _conversation_spend(replies, ReplyPricer(self._workspace).price(replies).why_unpriced)
 
 
 @contextmanager

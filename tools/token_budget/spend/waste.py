@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from msgspec import Struct, defstruct
+from msgspec import defstruct
 
 from token_budget.clients.bill import BilledReply
 from token_budget.spend.advice import BUDGETS_TOKENS, SUMMARY_TOKENS
+from token_budget.spend.reply_rates import Rates
 from token_budget.store.log_index import Sums
 
 _LEAST_MISS_TOKENS = 2_048
@@ -15,20 +16,6 @@ _COMPACTED_SHARE = 0.8
 
 Row: Any = defstruct("Row", [(name, float, 0) for name in Sums._fields], gc=False)
 """`Sums` that can be added to."""
-
-
-class Rates(Struct, frozen=True):
-    """In dollars per token, search or request."""
-
-    input: float
-    cache_read: float
-    cache_write: float
-    hour_write: float
-    output: float
-    search: float
-    request: float
-    cache_seconds: int
-    """How long an unused prefix stays in the cache, unless an hour was paid for."""
 
 
 class Requests:

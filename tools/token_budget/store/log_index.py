@@ -53,6 +53,7 @@ _MIGRATIONS = (
     CREATE INDEX unpriced_totals ON totals (quarter) WHERE why_unpriced IS NOT NULL;
     CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
     """,
+    "CREATE TABLE rates (model TEXT, service TEXT, day INTEGER, packed BLOB, PRIMARY KEY (model, service, day));",
 )
 _LOCAL_TIME = f"quarter * {QUARTER_SECONDS}, 'unixepoch', 'localtime'"
 _GROUPS = {
@@ -132,6 +133,16 @@ class LogIndex:
 
     def save_setting(self, name: str, value: str) -> None:
         self._run("REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+    def packed_rates(self, model: str, service: str, day: int) -> bytes | None:
+        query = "SELECT packed FROM rates WHERE model = ? AND service = ? AND day = ?"
+        return next((packed for (packed,) in self._run(query, (model, service, day))), None)
+
+    def save_rates(self, model: str, service: str, day: int, packed: bytes) -> None:
+        self._run("REPLACE INTO rates VALUES (?, ?, ?, ?)", (model, service, day, packed))
+
+    def forget_rates(self) -> None:
+        self._run("DELETE FROM rates")
 
     def stamps(self) -> dict[bytes, str]:
         """By path, as `os.fsencode` gives it."""
