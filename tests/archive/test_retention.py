@@ -91,9 +91,10 @@ def test_purge_takes_a_projects_files_and_all_takes_the_old_ones_too(workspace, 
     ProjectFiles(replace(workspace, project=tmp_path / "other"), "output").write("name", b"their output")
     workspace.unowned_output_folder.mkdir()
     (workspace.unowned_output_folder / "old.json").write_text("promised to stay")
-    texts = ["our span", "our state", "their output", "promised to stay"]
+    (workspace.unowned_output_folder / "notes.txt").write_text("not ours")
+    texts = ["our span", "our state", "their output", "promised to stay", "not ours"]
     assert (purge(workspace), list(filter(on_disk, texts))) == ((1, 1), texts[2:])
-    assert (purge(workspace, all_projects=True), list(filter(on_disk, texts))) == ((0, 2), [])
+    assert (purge(workspace, all_projects=True), list(filter(on_disk, texts))) == ((0, 2), ["not ours"])
 
 
 @pytest.mark.parametrize("name", ["state.json", "../../x", "", "A", "\0\ud800", "x" * 999], ids=len)

@@ -19,10 +19,10 @@ _SECRET_NAME = re.compile(
     re.VERBOSE,
 )
 _SECRET_PLACE = re.compile(
-    r"/(?:\.(?:ssh|gnupg|aws|azure)/|\.config/gcloud/|run/secrets/"
+    r"/(?:\.(?:ssh|gnupg|aws)/|\.azure/\w*token|\.config/gcloud/|run/secrets/"
     r"|(?:\.docker/config\.json|\.kube/config|\.(?:codex|composer)/auth\.json|gh/hosts\.yml|proc/[^/]+/environ)$)"
 )
-_TEMPLATE = re.compile(r"[._-](?:example|sample|template|dist|schema)(?:\.\w+)?$|\.(?:py|[cm]?[jt]sx?|md)$")
+_TEMPLATE = re.compile(r"[._-](?:example|sample|template|dist|schema)(?:\.\w+)?$|\.(?:d\.ts|md)$")
 # What editors, file managers and people add to the name of a copy.
 _COPY_MARK = re.compile(
     r"(?:[~#]|[._-](?:bak|backup|bk|old|orig|save|copy|tmp|sw[op]|gz|\d[\d_t-]*)\d*|\.txt)$| copy(?: \d+)?| ?\(\d+\)|^#"

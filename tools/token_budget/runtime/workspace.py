@@ -32,6 +32,11 @@ def working_directory() -> Path:
         raise FileError("The working directory no longer exists. Start in another folder.") from None
 
 
+def _is_within(path: Path, folder: Path) -> bool:
+    """`Path.is_relative_to` builds a path for each parent, and this runs several times in every call."""
+    return f"{os.path.normcase(path)}{os.sep}".startswith(os.path.normcase(folder).rstrip(os.sep) + os.sep)
+
+
 @dataclass(frozen=True)
 class Workspace:
     """The defaults suit a program that calls the Python API: any path, and no archive."""
@@ -67,7 +72,7 @@ class Workspace:
 
     @property
     def projects_folder(self) -> Path:
-        return self.data_folder / "projects"
+        return self.data_folder / "project-files"
 
     @property
     def project_folder(self) -> Path:
@@ -98,7 +103,7 @@ class Workspace:
             raise FileError(f"{str(path)[:200]!r} is not a usable path: {error}.") from None
 
     def is_in_data_folder(self, resolved: Path) -> bool:
-        return resolved.is_relative_to(self._resolved_data_folder)
+        return _is_within(resolved, self._resolved_data_folder)
 
     def allows(self, resolved: Path) -> bool:
         if self.roots is None:
@@ -112,7 +117,7 @@ class Workspace:
                 return bool(below)  # Their names are random, so only those who were given one can read it.
             if ".sqlite3" in name.lower():
                 return False
-        return any(map(resolved.is_relative_to, self._resolved_roots))
+        return any(_is_within(resolved, root) for root in self._resolved_roots)
 
     def allowed(self, path: str | Path) -> Path:
         """The resolved path, if it is below a root."""
@@ -133,14 +138,15 @@ class Workspace:
             return resolved
         from token_budget.runtime.secret_files import is_secret_path  # Its patterns take a while to compile.
 
-        is_config = resolved.parent == self._resolved_data_folder and self.config_path.name in resolved.name.lower()
-        if (
-            is_config
-            or resolved == self.resolve(self.config_path)
-            or any(map(is_secret_path, (resolved, self.project / path)))
-        ):
+        if self._is_config(resolved) or any(map(is_secret_path, {resolved, self.project / path})):
             raise FileError(f"{path} is a kind of file that holds secrets, so its text is not returned.")
         return resolved
+
+    def _is_config(self, resolved: Path) -> bool:
+        """The config file may hold a summarizer's key. So may its copies, and the file that it links to."""
+        if resolved.parent == self._resolved_data_folder and self.config_path.name in resolved.name.lower():
+            return True
+        return os.path.islink(self.config_path) and resolved == self.resolve(self.config_path)  # noqa: PTH114
 
     @cached_property
     def _resolved_data_folder(self) -> Path:

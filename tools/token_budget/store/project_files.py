@@ -70,12 +70,15 @@ def erase_expired_files(workspace: Workspace) -> None:
 
 def purge_files(workspace: Workspace, *, all_projects: bool) -> int:
     """Erase this project's files, or every project's. Returns how many there were."""
-    erased = 0
-    every_folder = (workspace.projects_folder, workspace.unowned_output_folder)
-    for folder in every_folder if all_projects else (workspace.project_folder,):
-        erased += sum(len(names) for _, _, names in os.walk(folder))
-        with file_errors("erase", folder), suppress(FileNotFoundError):
-            shutil.rmtree(folder)
+    folder = workspace.projects_folder if all_projects else workspace.project_folder
+    erased = sum(len(names) for _, _, names in os.walk(folder))
+    with file_errors("erase", folder), suppress(FileNotFoundError):
+        shutil.rmtree(folder)
+    # `output` is a common name, and TOKEN_BUDGET_HOME may name a folder that holds other things too.
+    for path in workspace.unowned_output_folder.glob("*.json*") if all_projects else ():
+        with file_errors("erase", path):
+            path.unlink()
+        erased += 1
     return erased
 
 
