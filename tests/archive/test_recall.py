@@ -150,3 +150,8 @@ def test_a_search_with_many_matches_stays_small(recall, store, workspace):
         store(f"needle é {number} " * 20)
     assert len(json.dumps(recall(query="needle"))) < 7_000
     assert text_counter(MODEL, workspace).count([recall(query="needle", budget_tokens=300)])[0] <= 300
+
+
+def test_a_match_that_does_not_fit_is_not_called_no_match(recall, store):
+    handle = store("needle " + "0f9e" * 140 + "\nshort")
+    assert recall(query="needle", budget_tokens=40) == f"[{handle} matches. To see where, raise budget_tokens.]"

@@ -107,5 +107,5 @@ def test_no_root_opens_another_projects_stored_text(scratch_home, tmp_path):
             with pytest.raises(Refused, match="stored data"):
                 two.call("count_tokens", files=[str(refused)])
         listed = two.call("count_tokens", files=[str(scratch_home)])["files"]
-        assert [file for file in listed if ".json" in file["path"]] == []
+        assert [file for file in listed if "output" in file["path"]] == []
         assert one.text("read_excerpt", path=str(data / "output/old-1f2e3d4c.json")) == "1: kept"

@@ -2,6 +2,7 @@
 
 import gzip
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -70,3 +71,9 @@ def test_purge_leaves_nothing_of_the_old_tables(archive_of):
     assert [text for text in (b"limit is 7", b"limit is 9", b"long log") if text in archive.path.read_bytes()] == [
         b"limit is 9"
     ]
+
+
+def test_several_callers_can_upgrade_at_once(archive_of, monkeypatch):
+    monkeypatch.setattr(archive_file, "_UPGRADE_BATCH_BYTES", 10)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(assert_whole, [archive_of] * 4))

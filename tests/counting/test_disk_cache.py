@@ -9,6 +9,7 @@ def start_process(tmp_path, monkeypatch):
     (tmp_path / "made_up").mkdir()
     (tmp_path / "made_up/__init__.py").write_text("")
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(disk_cache, "_may_write", True)
     monkeypatch.setattr(disk_cache.platformdirs, "user_cache_path", lambda *_: tmp_path / "cache")
 
     def start_process():
@@ -42,3 +43,10 @@ def test_a_damaged_cache_is_worked_out_again(start_process, tmp_path, damage):
 def test_a_cache_that_cannot_be_written_only_costs_time(start_process, tmp_path):
     (tmp_path / "cache").write_text("a file")
     assert real_calls(start_process) == real_calls(start_process) == ["a", "b"]
+
+
+def test_the_cache_does_not_grow_without_end(start_process, tmp_path):
+    cached, _ = start_process()
+    for number in range(110):
+        cached(str(number))
+    assert len(list((tmp_path / "cache").iterdir())) == 100

@@ -10,6 +10,7 @@ from typing import Any
 from token_budget.core.errors import InputError
 from token_budget.core.json_text import encode_json
 from token_budget.core.transcript import Json
+from token_budget.runtime import disk_cache
 from token_budget.runtime.files import decode, encoding_problem, file_errors, read_bytes, read_stream
 from token_budget.runtime.json_files import parse_document
 from token_budget.runtime.workspace import Workspace
@@ -80,6 +81,7 @@ def _parsing(schema: Json) -> Json:
 
 
 def _run(name: str, properties: Json, positional: str, options: argparse.Namespace) -> int:
+    disk_cache.allow_writing()
     given = {argument: value for argument in properties if (value := getattr(options, argument, None)) is not None}
     if isinstance(options.given, list):
         if len(options.given) == 1 and "files" not in given and _may_be_history(options.given[0]):

@@ -50,4 +50,6 @@ def _search(workspace: Workspace, handle: str | None, text: str, allowance: Allo
     spans = archive.search(query.terms) if handle is None else [archive.fetch(_checked(handle))]
     found = matching({span.handle: NumberedText.of(span.text) for span in spans}, query, allowance)
     place = spans[0].handle if handle else f"this {archive.owner}'s archive"
-    return found or allowance.fill(lambda _: f"[No match in {place}. Try other words.]", 1)
+    if found is None:
+        return allowance.fill(lambda _: f"[No match in {place}. Try other words.]", 1)
+    return found or allowance.fill(lambda _: f"[{spans[0].handle} matches. To see where, raise budget_tokens.]", 1)

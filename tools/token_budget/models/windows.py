@@ -4,6 +4,7 @@ import re
 
 from token_budget.models.lookup import find_listing
 from token_budget.models.names import bare_model_name
+from token_budget.runtime.disk_cache import cached_on_disk
 
 # From GPT-5 on, 128,000 tokens of the window are for output alone.
 _GPT_INPUT_LIMITS = {400_000: 272_000, 1_050_000: 922_000}
@@ -21,6 +22,7 @@ _MISSING_LIMITS = {
 }
 
 
+@cached_on_disk("genai_prices")  # Importing it takes a third of the time of a small count.
 def listed_window(name: str, maker_decides: bool) -> int | None:
     """With `maker_decides`, the maker's figure goes before that of a host that resells the model."""
     bare = bare_model_name(name)

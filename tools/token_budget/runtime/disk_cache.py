@@ -5,6 +5,7 @@ The files are in the user's cache folder. They hold no users' text, and deleting
 
 import functools
 import json
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,15 @@ from token_budget.runtime.workspace import opaque_name
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
+
+_MAX_FILES = 100
+_may_write = False
+
+
+def allow_writing() -> None:
+    """For commands. A program that imports the library, or the server, only reads what they have left."""
+    global _may_write
+    _may_write = True
 
 
 def cached_on_disk(package: str) -> Callable[[Callable[Arguments, Value]], Callable[Arguments, Value]]:
@@ -38,10 +48,12 @@ def cached_on_disk(package: str) -> Callable[[Callable[Arguments, Value]], Calla
             version = repr((sys.version, _stamps(source), spec and spec.origin and _stamps(spec.origin)))
             with suppress(OSError, ValueError, KeyError, TypeError):
                 return cast(Value, json.loads(path.read_bytes())[opaque_name(version)])
-            if (value := function(*positional, **named)) is not None:
-                with suppress(FileError):
+            if (value := function(*positional, **named)) is not None and _may_write:
+                with suppress(FileError, OSError):
                     make_private_folder(path.parent)
                     replace_file(path, json.dumps({opaque_name(version): value}).encode())
+                    for old in sorted(path.parent.glob("*.json"), key=os.path.getmtime)[:-_MAX_FILES]:
+                        old.unlink()
             return value
 
         return cast(Callable[Arguments, Value], functools.lru_cache(maxsize=256)(cached))
