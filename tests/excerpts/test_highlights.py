@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from token_budget.excerpts import excerpt_text
+from token_budget.excerpts.allowance import Allowance
+from token_budget.excerpts.overview import Overview
 
 BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "excerpt_logs.py")
 
@@ -19,6 +20,10 @@ CHATTER = [
     for number in range(6000)
 ]
 CAUSES = [" ".join(chance.sample(WORDS, 4)) for _ in range(25)]
+
+
+def excerpt_text(text, counter, budget_tokens):
+    return Overview(text).excerpt(Allowance(counter, budget_tokens))
 
 
 def scattered(reports, routine=CHATTER):

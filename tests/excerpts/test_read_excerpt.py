@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from token_budget.api.read_excerpt import read_excerpt
 from token_budget.core.errors import CancelledError, FileError, InputError, LimitError
 from token_budget.core.progress import observed_by
-from token_budget.excerpts import excerpt_text
 from token_budget.excerpts.pages import MAX_LINES
 from token_budget.runtime.workspace import Workspace
 
@@ -23,10 +22,6 @@ VIEWS = [{}, {"query": "milk"}, {"line": 1000}]
 
 def test_a_file_that_fits_comes_back_whole(excerpt):
     assert excerpt("one\n\n  three\n", query="one") == "1: one\n2: \n3:   three"
-
-
-def test_a_text_that_fits_is_not_touched(counter):
-    assert excerpt_text("\x1b[1mone\r\n", counter, 100) == "\x1b[1mone\r\n"
 
 
 def test_an_empty_file_says_so(excerpt):
@@ -60,6 +55,18 @@ def test_how_a_file_was_saved_changes_nothing(excerpt, content, view):
 def test_a_binary_file_is_refused(excerpt, content):
     with pytest.raises(InputError, match="is binary"):
         excerpt(content)
+
+
+@pytest.mark.parametrize("view", [*VIEWS, {"query": "zebra"}])
+def test_a_file_in_another_encoding_says_so_first(excerpt, counter, view):
+    reply = excerpt(LOG.replace("café", "Bäckerei für Müller").encode("cp1252"), budget_tokens=200, **view)
+    assert reply.startswith("[The file is not valid UTF-8")
+    assert counter.count([reply])[0] <= 200
+
+
+def test_a_file_that_is_mostly_unreadable_is_refused_with_its_likely_encoding(excerpt):
+    with pytest.raises(InputError, match=r"(?i)not valid UTF-8.*(shift.jis|cp932)"):
+        excerpt("エラー: 注文の処理に失敗しました。在庫がありません。\n".encode("shift_jis") * 200)
 
 
 def test_a_few_stray_bytes_do_not_make_a_log_binary(excerpt):

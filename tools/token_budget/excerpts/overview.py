@@ -3,11 +3,10 @@
 from functools import cached_property
 
 from token_budget.excerpts.allowance import Allowance
-from token_budget.excerpts.data.listings import by_folder, kinds_of_file, read_listing
+from token_budget.excerpts.data.listings import by_folder, kinds_of_file, other_lines, read_listing
 from token_budget.excerpts.data.sections import (
     Sections,
     is_notebook,
-    other_lines,
     read_changes,
     read_hits,
     read_notebook,
@@ -26,6 +25,7 @@ class Overview:
     """Each way of reading the text is tried only when needed, and at most once."""
 
     def __init__(self, text: str) -> None:
+        text = text.removeprefix("\ufeff")
         self._is_notebook = is_notebook(text)
         self.lines = displayed_lines(without_base64(text) if self._is_notebook else text)
 
@@ -45,7 +45,8 @@ class Overview:
         """A form of the whole text that fits, if it is data and has one."""
         if len(self._text) > _MOST_CHARS_PER_LOSSLESS_TOKEN * allowance.budget_tokens or not self.dataset:
             return None
-        return next(filter(allowance.fits, lossless_forms(self.dataset, self._text)), None)
+        shortest = min(lossless_forms(self.dataset, self._text), key=len, default=None)
+        return shortest if shortest and allowance.fits(shortest) else None
 
     def excerpt(self, allowance: Allowance, heading: str = "") -> str:
         if not self._text.strip():
@@ -56,7 +57,7 @@ class Overview:
             return self.lossless(allowance) or summary(self.dataset, allowance, heading)
         if self._listing:
             listing, others = self._listing
-            title = f"Listing of {len(listing):,} paths, with each folder's count. {kinds_of_file(listing)}"
+            title = f"Listing of {len(listing):,} paths, by folder with its number of files. {kinds_of_file(listing)}"
             return by_folder(listing, allowance, f"{heading}[{title.rstrip('. ')}{other_lines(others)}]")
         if self._highlights.is_log:
             return self._highlights.excerpt(allowance, heading)

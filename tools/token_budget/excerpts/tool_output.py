@@ -31,9 +31,13 @@ _BETWEEN_WORDS = re.compile(r"[_.-]|(?<=[a-z])(?=[A-Z])")
 _COMMAND_START = r"(?:^|[;&\n({]|\|\||\b(?:do|then|xargs|sudo)\b|\s-(?:l?c|Command)\s+['\"]?)[ \t]*"
 # Commands whose output is text that the model will quote in an edit, or that is within a budget already.
 _EXACT_COMMAND = re.compile(
-    _COMMAND_START + r"(?:(?:cat|nl|bat|head|tail|less|more|gc|(?i:type|Get-Content))\s+[^\s<>]|sed\s+-n"
-    r"|git\s+(?:-\S+\s+(?:[^\s-]\S*\s+)?){0,3}(?:diff|show|blame)\b|\S{0,200}token-budget\s)"
+    _COMMAND_START
+    + r"(?:(?:cat|nl|bat|head|tail|less|more|gc|(?i:type|Get-Content))\s+[^\s<>]|sed\s+-n|\S{0,200}token-budget\s)"
 )
+_SEARCH = re.compile(
+    r"(?i)(?:cd \S+ *(?:&&|;) *)?(?:[ef]?grep|rg|ag|git grep|Select-String|findstr|find|ls|jq)(?:\s|$)"
+)
+_DIFF_COMMAND = re.compile(_COMMAND_START + r"git\s+(?:-\S+\s+(?:[^\s-]\S*\s+)?){0,3}(?:diff|show|blame)\b")
 
 
 def shrunken_output(
@@ -55,19 +59,22 @@ def shrunken_output(
     settings = workspace.config.hook
     if len(text.encode(errors="surrogatepass")) <= settings.trigger_tokens or text.isspace():
         return None
-    if _stays_exact(tool, arguments, settings.exact) or secret_read_by(arguments):
+    if _stays_exact(tool, arguments, settings.exact, cut_by_client=cut_by_client) or secret_read_by(arguments):
         return None
     from token_budget.core.markers import handle_for
     from token_budget.store.archive import Archive
 
     handle = handle_for(text)
-    shrunken = _shrunken(text, handle, workspace, model, failed=failed, cut_by_client=cut_by_client)
+    is_search = bool(_SEARCH.match(_command(arguments) or tool))
+    shrunken = _shrunken(
+        text, handle, workspace, model, is_log=False if is_search else failed or None, cut_by_client=cut_by_client
+    )
     if shrunken:
         Archive(workspace).store([(handle, text)])
     return shrunken
 
 
-def _stays_exact(tool: str, arguments: Json, listed: Sequence[str]) -> bool:
+def _stays_exact(tool: str, arguments: Json, listed: Sequence[str], *, cut_by_client: bool) -> bool:
     """`listed` holds names of tools, which may have wildcards, and the first words of commands."""
     name = tool.rpartition("__")[2]
     if name in TOOL_NAMES or any(fnmatchcase(each.lower(), entry.lower()) for entry in listed for each in (tool, name)):
@@ -76,16 +83,24 @@ def _stays_exact(tool: str, arguments: Json, listed: Sequence[str]) -> bool:
         words = _BETWEEN_WORDS.sub(" ", name).lower()
         reads_path = _READING.search(words) and any(map(_PATH_KEY.search, arguments))
         return bool(reads_path or _EXACT_TOOL.search(words))
-    given = arguments.get("command") or arguments.get("cmd") or arguments.get("commands") or ""
-    command = "\n".join([" ".join(map(str, given)), *map(str, given)]) if isinstance(given, list) else str(given)
+    command = _command(arguments)
     starts = (r"\s+".join(map(re.escape, entry.split())).replace(r"\*", r"\S*") for entry in listed if entry.strip())
     patterns = (rf"(?i)(?:{_COMMAND_START}|\|\s*)(?:\w+=\S*\s+)*(?:\S*/)?{each}(?![\w-])" for each in starts)
-    return bool(_EXACT_COMMAND.search(command)) or any(re.search(pattern, command) for pattern in patterns)
+    # Of a diff that the client would cut, a list of its files serves better than its first lines.
+    is_quoted = _EXACT_COMMAND.search(command) or (not cut_by_client and _DIFF_COMMAND.search(command))
+    return bool(is_quoted) or any(re.search(pattern, command) for pattern in patterns)
+
+
+def _command(arguments: Json) -> str:
+    """A list may hold the words of one command, or several commands, so it is given in both ways."""
+    given = arguments.get("command") or arguments.get("cmd") or arguments.get("commands") or ""
+    return "\n".join([" ".join(map(str, given)), *map(str, given)]) if isinstance(given, list) else str(given)
 
 
 def _shrunken(
-    text: str, handle: str, workspace: Workspace, model: str | None, *, failed: bool, cut_by_client: bool
+    text: str, handle: str, workspace: Workspace, model: str | None, *, is_log: bool | None, cut_by_client: bool
 ) -> str | None:
+    """`is_log` is what the call suggests, if anything. Data is never a log."""
     from token_budget.counting.counters import text_counter
 
     settings = workspace.config.hook
@@ -103,7 +118,7 @@ def _shrunken(
         return (
             f"[token-budget: {tokens:,} tokens of output in a shorter form. For the original, recall {handle}]\n{whole}"
         )
-    if could_stay and not (overview.is_log or (failed and not overview.has_structure)):
+    if could_stay and (overview.has_structure or not (overview.is_log if is_log is None else is_log)):
         return None
     heading = f"[token-budget: an excerpt of {tokens:,} tokens of output. For the rest, recall {handle}]\n"
     return overview.excerpt(Allowance(counter, settings.budget_tokens), heading)

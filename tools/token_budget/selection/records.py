@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from token_budget.selection.pieces import split_pieces
+from token_budget.selection.sampling import sample_of
 
 LONGEST_RECORD_CHARS = 1_200
 
 _MOST_LEVELS = 8
 _LEAST_ITEMS, _LEAST_ENTRIES = 4, 12
-_SAMPLED_LINES = 200
 _OPENING = re.compile(r"""(?:[^\n]{0,200}\n){0,6}?[ \t]*(?=\{\s*["}]|\[\s*[\[{"])""")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _COLON = re.compile(r"\s*:\s*")
@@ -77,16 +77,18 @@ def are_records(sizes: Sequence[int], *, is_list: bool) -> bool:
 
 def yaml_records(lines: Sequence[str]) -> list[range]:
     """The lines of each record, if most of the text is YAML documents, the items of one list or one long mapping."""
-    sample = [line.rstrip() for line in lines[:: 1 + len(lines) // _SAMPLED_LINES] if line.strip()]
-    keyed = sum(bool(found[2] or "-" in found[1]) for found in map(YAML_LINE.match, sample) if found)
-    # A log's `INFO: started` looks like a key too, but is not indented.
-    if keyed < 0.7 * len(sample) or sum(line.startswith((" ", "-")) for line in sample) < 0.2 * len(sample):
+    sample = [found for line in sample_of(lines) if line.strip() and (found := YAML_LINE.match(line))]
+    unkeyed = [found for found in sample if not (found[2] or "-" in found[1] or found[3].startswith(("#", "---")))]
+    # Only an indented line may be free text. A log's `INFO: started` looks like a key, but few lines are indented.
+    is_nested = sum(bool(found[1]) for found in sample) > 0.3 * len(sample)
+    if not is_nested or len(unkeyed) > 0.4 * len(sample) or sum(not found[1] for found in unkeyed) > len(sample) / 100:
         return []
     starts = [0, *(index + 1 for index, line in enumerate(lines) if line.startswith("---") and index)]
     parts, is_list = [range(*ends) for ends in pairwise([*starts, len(lines)]) if ends[0] < ends[1]], True
     for level in range(_MOST_LEVELS):
         if are_records(list(map(len, parts)), is_list=is_list):
-            return parts
+            has_own_keys = len({lines[part.start] for part in parts}) == len(parts)
+            return parts if is_list or has_own_keys else []
         if not parts or len(largest := max(parts, key=len)) < len(lines) / 2:
             break
         parts, is_list = _yaml_members(lines, largest[1:] if level else largest)
@@ -164,6 +166,8 @@ class _Splitter:
             name = id_key(each.key or "" for each in fields)
             head = self._piece_at(next((each.start for each in fields if each.key == name), start), first, start)
             heads = self.records.heads
+            while heads[head] >= 0:  # That piece is itself a part of a nested object.
+                head = heads[head]
             heads[first:] = [head if own < 0 and at != head else own for at, own in enumerate(heads[first:], first)]
 
     def _piece_at(self, offset: int, index: int, start: int) -> int:

@@ -3,13 +3,15 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
+from token_budget.core.calls import one_line
 from token_budget.core.markers import counted
 from token_budget.excerpts.allowance import Allowance
 from token_budget.excerpts.numbered import CUT
+from token_budget.selection.failures import is_failure
+from token_budget.selection.sampling import sample_of
 
-_SAMPLED_LINES = 200
 _LONGEST_REPEATED_ROOT_CHARS = 20
 _PATH = r"(?![^/\\]* )[^\s:*?\"<>|=,;(){}][^\t:*?\"<>|=;]{0,400}"
 _BARE_PATH = re.compile(rf"(?:[A-Z]:)?{_PATH}")
@@ -17,6 +19,7 @@ _STATUS_AND_PATH = re.compile(rf"([ MADRCU?!]{{2}}|[MAD]|[\d.,]+[KMGT]?)[ \t]+({
 _LONG_FORMAT = re.compile(r"([-dlcbps])[-rwxsStT]{9}\S? +\d+ +\S+ +\S+ +(\S+) +(?:\w+ +\d+|[\d-]+) +[\d:.]+ (.+)")
 _BRANCH = re.compile(r"((?:[│| ][ \xa0]{3})*)[├└|`][─-]{2} (.+)")
 _TOTAL = re.compile(r"total \S+|\d+ director(?:y|ies)(?:, \d+ files?)?")
+_OWN_COMPLAINT = re.compile(r"(?:find|ls|du|tree|e?grep|rg): ")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,8}$")
 
 Listing = dict[str, str]
@@ -26,40 +29,59 @@ Listing = dict[str, str]
 def read_listing(lines: Sequence[str]) -> tuple[Listing, list[str]] | None:
     """As from `find`, `ls`, `ls -lR`, `tree`, `du` or `git status -s`. Also the lines that are no entry."""
     said = [line for line in lines if line.strip() and not _TOTAL.fullmatch(line)]
-    sample = said[:: 1 + len(said) // _SAMPLED_LINES]
+    sample = sample_of(said)
     patterns = (_BRANCH, _LONG_FORMAT, _STATUS_AND_PATH, _BARE_PATH)
     entries = [line for line in sample if not line.endswith(":")]
     pattern = next(
         (each for each in patterns if sum(bool(each.fullmatch(n)) for n in entries) > 0.9 * len(entries)), None
     )
     if pattern in (_STATUS_AND_PATH, _BARE_PATH):
-        pathlike = (
-            line for line in entries if ("/" in line or "\\" in line or _EXTENSION.search(line)) and line.count(" ") < 4
-        )
-        if sum(1 for _ in pathlike) < 0.6 * len(entries) or len(set(entries)) < 0.5 * len(entries):
+        paths = [line[3:].strip() if pattern is _STATUS_AND_PATH else line for line in entries]
+        pathlike = sum(bool("/" in path or "\\" in path or _EXTENSION.search(path)) for path in paths)
+        # Names may have spaces, but a path that is followed by words is a line of a log.
+        wordy = sum(" " in path and not _EXTENSION.search(path) for path in paths)
+        repeats = len(set(paths)) < 0.5 * len(paths) and not said[0].endswith(":")
+        if pathlike < 0.6 * len(paths) or wordy > 0.2 * len(paths) or repeats:
             return None
     if not pattern:
         return None
     others: list[str] = []
     listing = dict(_entries(said, pattern, others))
-    return (listing, others) if listing else None
+    return (listing, others) if listing and not report_failure(others) else None
+
+
+def report_failure(others: Sequence[str]) -> bool:
+    """Whether the lines beside a list of files make it the log of a build, which needs them read with care."""
+    return any(is_failure(line) for line in others[-200:] if not _OWN_COMPLAINT.match(line))
+
+
+def other_lines(others: Sequence[str]) -> str:
+    """For a title: what a command printed beside its results, which is mostly errors."""
+    ends = [*others[:1], *[f"{len(others) - 3:,} more"] * (len(others) > 3), *others[1:][-2:]]
+    return f". Other lines: {' | '.join(one_line(line, 120) for line in ends)}" if others else ""
 
 
 def _entries(lines: Sequence[str], pattern: re.Pattern[str], others: list[str]) -> Iterator[tuple[str, str]]:
     folder = ""
     branches: list[str] = []
-    for line in lines:
-        if line.endswith(":") and _BARE_PATH.fullmatch(line[:-1]):  # `ls -R` names each folder above its entries.
+    for line, following in pairwise([*lines, ""]):
+        if pattern is _BRANCH and following.startswith(("├", "└", "|--", "`--")) and not pattern.fullmatch(line):
+            folder = line.rstrip("/") + "/"
+        elif line.endswith(":") and _BARE_PATH.fullmatch(line[:-1]):  # `ls -R` names each folder above its entries.
             folder = line[:-1].rstrip("/") + "/"
             yield folder, ""
         elif not (found := pattern.fullmatch(line)):
             others.append(line)
         elif pattern is _BRANCH:
             branches[len(found[1]) // 4 :] = [found[2].partition(" -> ")[0].rstrip("/")]
-            yield "/".join(branches), ""
+            yield folder + "/".join(branches), ""
         elif pattern is _LONG_FORMAT:
             if (name := found[3].partition(" -> ")[0]) not in (".", ".."):
-                yield (f"{folder}{name}/", "") if found[1] == "d" else (folder + name, found[2])
+                yield (
+                    (f"{folder}{name}/", "")
+                    if found[1] == "d"
+                    else (folder + name, found[2] + "B" * found[2].isdigit())
+                )
         elif pattern is _STATUS_AND_PATH:
             yield found[2], found[1].strip()
         else:

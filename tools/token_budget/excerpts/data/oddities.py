@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from token_budget.core.calls import one_line
 from token_budget.core.progress import checkpoint
 from token_budget.excerpts.data.tables import KEY, Column, Fields, Table, Verbatim, minified
+from token_budget.excerpts.numbered import CUT
 from token_budget.selection.records import id_key
 
 _FAILED, _RARE_VALUE, _OUTLIER, _RARE_FIELD = 10.0, 1.0, 0.9, 0.6
 _RARE_SHARE = 0.05
 _MOST_LISTED_VALUES = 8
-_MOST_STATES = 40
+_MOST_STATES, _LONGEST_STATE_CHARS = 40, 30
+_MOST_OPTIONAL_FIELDS = 5
 _SHOWN_VALUE_CHARS = 50
 
 _BAD_STATE = re.compile(
@@ -52,9 +53,14 @@ def oddities(table: Table) -> Oddities:
     reasons: defaultdict[int, Fields] = defaultdict(list)
     failed: set[int] = set()
     described: list[tuple[float, str, str]] = []
+    # Where many fields are optional, it says nothing that a record has or lacks one.
+    is_regular = (
+        sum(len(column.rows) < table.size for column in table.columns.values())
+        <= _MOST_OPTIONAL_FIELDS + len(table.columns) / 4
+    )
     for path, column in table.columns.items():
         checkpoint("Comparing records")
-        field = _Field(path, column, table.size)
+        field = _Field(path, column, table.size, is_regular=is_regular)
         interest = 0.1 if field.is_categorical else 0.0
         seen: Counter[Hashable] = Counter()
         for row, value, sort, score in field.oddities():
@@ -78,7 +84,11 @@ def oddities(table: Table) -> Oddities:
 
 
 def shown_value(value: Any, most_chars: int = _SHOWN_VALUE_CHARS) -> str:
-    return one_line(value, most_chars) or '""' if isinstance(value, str) else minified(value)
+    """A long one loses its middle, since paths and addresses differ at the end."""
+    if not isinstance(value, str):
+        return minified(value)
+    short = value if len(value) <= most_chars else value[: most_chars // 2] + CUT + value[-most_chars // 2 :]
+    return " ".join(short.split()) or '""'
 
 
 def _id_path(table: Table) -> str | None:
@@ -94,7 +104,8 @@ def _id_path(table: Table) -> str | None:
 
 
 class _Field:
-    def __init__(self, path: str, column: Column, size: int) -> None:
+    def __init__(self, path: str, column: Column, size: int, *, is_regular: bool) -> None:
+        self._is_regular = is_regular
         self._name, self._column, self._size = path.rpartition(".")[2], column, size
         self._counts = Counter(column.values)
         self._rare_count = max(1.0, _RARE_SHARE * len(column.values))
@@ -122,9 +133,9 @@ class _Field:
         column = self._column
         judged = self._odd_values()
         records = set(column.rows)
-        if len(records) <= _RARE_SHARE * self._size:
+        if self._is_regular and len(records) <= _RARE_SHARE * self._size:
             judged = dict.fromkeys(self._counts, ("present", _RARE_FIELD)) | judged
-        elif 0 < self._size - len(records) <= _RARE_SHARE * self._size:
+        elif self._is_regular and 0 < self._size - len(records) <= _RARE_SHARE * self._size:
             absent = Verbatim("(absent)")
             yield from ((row, absent, absent, _RARE_FIELD) for row in range(self._size) if row not in records)
         if judged:
@@ -140,7 +151,7 @@ class _Field:
             }
         if numbers:
             repeated = np.repeat(list(numbers.values()), [counts[value] for value in numbers])
-            low, high = np.percentile(repeated, (5, 95))
+            low, high = np.percentile(repeated, (5, 95), method="nearest").tolist()
             reach = 3 * (high - low)
             floor = max(low - reach, 0) if low > 0 else low - reach
             ceiling = high + reach
@@ -155,7 +166,9 @@ class _Field:
             or _STATE_KEY.search(self._name)
             or _ERROR_KEY.fullmatch(self._name)
         ):
-            judged |= {value: (value, _FAILED) for value in counts if self._is_failure(value)}
+            judged |= {
+                value: (value, _FAILED) for value in counts if self._is_failure(value) and counts[value] < self._size
+            }
         return judged
 
     def _is_failure(self, value: Any) -> bool:
@@ -170,9 +183,8 @@ class _Field:
                 (_CODE_KEY.fullmatch(name) and len(text) == 3 and text[0] in "45")
                 or (_EXIT_KEY.fullmatch(name) and text != "0")
             )
-        # A policy that nearly every record has, such as `OnFailure`, is no failure.
-        is_setting = self._counts[value] > 0.9 * self._size and not _STATE_KEY.search(name)
-        return len(text) <= 2 * _SHOWN_VALUE_CHARS and not is_setting and bool(_BAD_STATE.search(text))
+        is_state = _STATE_KEY.search(name) or len(text) <= _LONGEST_STATE_CHARS  # Rather than a title about errors.
+        return bool(is_state) and bool(_BAD_STATE.search(text))
 
 
 def _as_numbers(counts: Counter[Any]) -> dict[Any, float]:

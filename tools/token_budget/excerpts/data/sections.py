@@ -5,18 +5,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 from token_budget.core.calls import one_line
 from token_budget.core.markers import counted
 from token_budget.excerpts.allowance import Allowance
-from token_budget.excerpts.data.listings import by_folder
+from token_budget.excerpts.data.listings import by_folder, other_lines, report_failure
 from token_budget.excerpts.numbered import CUT
 from token_budget.excerpts.pages import displayed_lines
+from token_budget.selection.sampling import sample_of
 
-_SAMPLED_LINES = 200
 _DETAIL_CHARS = 200
+_SHORTEST_NAME_CHARS = 50
 _FILE = r"(?:[A-Z]:)?(?=[^:]*[./\\]|[A-Z][a-z]+file:|[A-Z]+:\d)(?![^:/\\]* )[^\s:\"'\[{(<=][^:\t=\"]{0,300}?"
 _HIT = re.compile(rf"({_FILE}):(?!//)(?:(\d+):)?(.*)")
 _CONTEXT = re.compile(r"--$|[^\s:]+?-\d+-|\d+-")
@@ -35,8 +36,13 @@ class Section:
     name: str
     note: str
     details: list[str] = field(default_factory=list)
+    line: int | None = None
+    """Where it starts in the text."""
     is_urgent: bool = False
     """Its details come before those of any other."""
+
+    def label(self) -> str:
+        return f"{self.line}: " * bool(self.line) + self.name + f" [{self.note}]" * bool(self.note)
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Sections:
 
     def excerpt(self, allowance: Allowance, heading: str) -> str:
         items, opening = self.items, f"{heading}[{self.title}]"
-        names = [f"{item.name} [{item.note}]" if item.note else item.name for item in items]
+        names = [item.label() for item in items]
         # Urgent details first, then the first line of every section, then the second.
         depth = allowance.budget_tokens // 4
         turns = sorted(
@@ -67,20 +73,27 @@ class Sections:
                 lines += [f"  {CUT}"] * (0 < count < len(item.details))
             return "\n".join(lines)
 
-        def names_only(size: int) -> str:
+        def names_only(size: int, most_chars: int = _SHORTEST_NAME_CHARS) -> str:
             kept = sorted(sorted(range(len(items)), key=lambda number: not items[number].is_urgent)[: size - 1])
-            return "\n".join([opening, *(names[number] for number in kept), f"[{len(items) - len(kept):,} more]"])
+            lines = [names[n] if items[n].is_urgent else one_line(items[n].name, most_chars) for n in kept]
+            return "\n".join([opening, *lines, *([f"[{len(items) - len(kept):,} more]"] * (len(kept) < len(items)))])
 
         if len(items) < allowance.budget_tokens and allowance.fits(with_details(1)):
             return allowance.fill(with_details, min(len(turns), allowance.budget_tokens) + 1)
         if self.are_files:
-            return by_folder({item.name: item.note for item in items}, allowance, opening)
-        return allowance.fill(names_only, min(len(items), allowance.budget_tokens))
+            return by_folder(
+                {item.name: item.note for item in items},
+                allowance,
+                f"{opening[:-1]}. By folder, with its number of files]",
+            )
+        most = min(len(items), allowance.budget_tokens) + 1
+        fitting = filter(allowance.fits, (names_only(most, chars) for chars in (90, 65)))
+        return next(fitting, None) or allowance.fill(names_only, most)
 
 
 def read_hits(lines: Sequence[str]) -> Sections | None:
     """As from `grep -r` or `rg`, with each file's name on its hits or above them."""
-    said = [line for line in lines[:: 1 + len(lines) // _SAMPLED_LINES] if line and not _CONTEXT.match(line)]
+    said = [line for line in sample_of(lines) if line and not _CONTEXT.match(line)]
     is_grouped = (
         len(lines) > 1
         and not _HIT.match(lines[0])
@@ -89,7 +102,9 @@ def read_hits(lines: Sequence[str]) -> Sections | None:
     if not is_grouped:
         found = (_HIT.match(line[:500]) for line in said)
         hits = [hit for hit in found if hit and not _NOT_A_HIT.match(hit[3])]
-        if len(hits) <= 0.9 * len(said) or len({hit[1] for hit in hits}) < 2:
+        # A search finishes one file before the next. A log that names the source of each line does not.
+        names = [name for name, _ in groupby(hit[1] for hit in hits)]
+        if len(hits) <= 0.9 * len(said) or not 2 <= len(names) <= 1.5 * len(set(names)):
             return None
     files: defaultdict[str, list[str]] = defaultdict(list)
     others, current = [], ""
@@ -104,16 +119,12 @@ def read_hits(lines: Sequence[str]) -> Sections | None:
             files[hit[1]].append(f"{hit[2]}: {_detail(hit[3])}" if hit[2] else _detail(hit[3]))
         else:
             others.append(line)
+    if report_failure(others):
+        return None
     title = (
         f"Search: {counted(sum(map(len, files.values())), 'hit')} in {counted(len(files), 'file')}{other_lines(others)}"
     )
     return Sections(title, [Section(name, f"{len(hits):,}", hits) for name, hits in files.items()], are_files=True)
-
-
-def other_lines(lines: Sequence[str]) -> str:
-    """For a title: what a command printed beside its results, which is mostly errors."""
-    rest = f" | {len(lines) - 3:,} more" if len(lines) > 3 else ""
-    return f". Other lines: {' | '.join(one_line(line, 120) for line in lines[:3])}{rest}" if lines else ""
 
 
 def read_changes(lines: Sequence[str]) -> Sections | None:
@@ -123,16 +134,16 @@ def read_changes(lines: Sequence[str]) -> Sections | None:
         starts = [index for index, line in enumerate(lines) if "commit " in line[:40] and _COMMIT.match(line)]
         if len(starts) > 1:
             commits = [_commit(lines, *ends) for ends in pairwise([*starts, len(lines)])]
-            return Sections(f"{counted(len(commits), 'commit')}, each after its line number", commits)
+            return Sections(counted(len(commits), "commit"), commits)
     elif opening and sum(bool(_ONE_LINE_COMMIT.match(line)) for line in opening) > 0.7 * len(opening):
         found = [commit for commit in map(_ONE_LINE_COMMIT.match, lines) if commit]
         if len({commit[1] for commit in found}) > len(lines) / 2:
             return Sections(
-                counted(len(found), "commit"), [Section(f"{c[1][:9]} {one_line(c[2], 80)}", "") for c in found]
+                counted(len(found), "commit"), [Section(f"{c[1][:8]} {one_line(c[2], 80)}", "") for c in found]
             )
     if opening and opening[0].startswith(("diff ", "--- ", "commit ", "From ", "Index: ", "Only in ")):
         files = list(_changed_files(lines, 0, len(lines)))
-        commit = f" of {_commit(lines, 0, 40).name.partition(' ')[2]}" if _COMMIT.match(lines[0]) else ""
+        commit = f" of {_commit(lines, 0, 40).name}" if _COMMIT.match(lines[0]) else ""
         return Sections(f"Diff{commit}: {counted(len(files), 'file')}", files, are_files=True) if files else None
     return None
 
@@ -146,10 +157,10 @@ def _commit(lines: Sequence[str], start: int, stop: int) -> Section:
         for line in own[:4]
         if line.lstrip().startswith(("Author:", "Date:"))
     ]
-    files = [f"{each.name} [{each.note}]" for each in _changed_files(lines, start, min(stop, len(lines)))]
+    files = [each.label() for each in _changed_files(lines, start, min(stop, len(lines)))]
     files = files or [_detail(line) for line in own if re.match(r" \S.* \| |[MADR]\d*\t", line)]
-    name = f"{start + 1}: {header[1][:9] if header else ''} {one_line(subject, 80)}"
-    return Section(name, "", [", ".join(byline), *files, *map(_detail, body[:3])])
+    name = f"{header[1][:8] if header else ''} {one_line(subject, 80)}"
+    return Section(name, "", [", ".join(byline), *files, *map(_detail, body[:3])], start + 1)
 
 
 def _changed_files(lines: Sequence[str], start: int, stop: int) -> Iterator[Section]:
@@ -173,7 +184,7 @@ def _changed_files(lines: Sequence[str], start: int, stop: int) -> Iterator[Sect
         ]
         added, removed = (sum(line.startswith(sign) for line in changed) for sign in "+-")
         changes = [found[found.lastindex or 0] for found in map(_FILE_CHANGE.match, lines[first:hunks]) if found]
-        yield Section(name, ", ".join([f"+{added} -{removed}", *changes, f"line {first + 1}"]), changed)
+        yield Section(name, ", ".join([f"+{added} -{removed}", *changes]), changed, first + 1)
 
 
 def is_notebook(text: str) -> bool:

@@ -1,7 +1,7 @@
 """Writes out data within a budget: all of it in a shorter form, or else its shape and the records that matter."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -13,8 +13,8 @@ from token_budget.excerpts.data.oddities import oddities, shown_value
 from token_budget.excerpts.data.tables import Dataset, Table, Verbatim, minified
 from token_budget.excerpts.numbered import CUT
 
-_FIRST_RECORDS, _ODD_RECORDS_WHOLE = 5, 8
-_RECORD_CHARS = (2_500, 800, 300, 0)
+_FIRST_RECORDS, _ODD_RECORDS = 3, 8
+_RECORD_CHARS = (2_500, 800, 300, 160)
 """A longer record is shown by its id and its telling fields. The first limit is used under which the odd ones fit."""
 _MOST_LEVELS = 20
 _WHITE_SPACE = re.compile(r'("(?:[^"\\]++|\\.)*+")|\s+')
@@ -22,7 +22,7 @@ _FRACTION = re.compile(r"(?<=[:,\[])-?\d+(?:\.\d+(?:[eE][-+]?\d+)?|[eE][-+]?\d+)
 
 
 def lossless_forms(dataset: Dataset, text: str) -> Iterator[str]:
-    """Every value of the text, in fewer tokens. The plainer form comes first."""
+    """Every value of the text, in fewer tokens."""
     is_json = dataset.format_name.startswith("JSON")
     if is_json and not dataset.outer_lines:
         text = _WHITE_SPACE.sub(r"\1", text)
@@ -78,43 +78,59 @@ def summary(dataset: Dataset, allowance: Allowance, heading: str) -> str:
 
 
 class _TableView:
-    """Size 1 is the count alone and 2 adds the fields. Each further size adds a record, and the largest every id."""
+    """Size 1 is the count alone and 2 adds the fields. Each further size adds a record, or only its id."""
 
     def __init__(self, table: Table, format_name: str, allowance: Allowance) -> None:
         self._table, self._format_name = table, format_name
         self._found = found = oddities(table)
-        notable = [*found.failed, *found.odd[:_ODD_RECORDS_WHOLE]][: allowance.budget_tokens // 8]
-        order = [*notable[:1], 0, *notable, *range(min(_FIRST_RECORDS, table.size)), table.size - 1, *found.odd[:20]]
-        self._order = list(dict.fromkeys(order))
+        self._ids = table.columns[found.id_path].values if found.id_path else []
         self._fields = self._described_fields(allowance.share(1 / 4))
         room = allowance.share(0.6)
-        limits = (
-            chars for chars in _RECORD_CHARS if room.fits("\n".join(self._record(row, chars) for row in [0, *notable]))
-        )
-        chars = next(limits, 0)
+        failed, odd = found.failed[: allowance.budget_tokens], found.odd[:_ODD_RECORDS]
+        self._chars = self._longest_record_chars([0, *failed, *odd], room)
+        whole = failed
+        if self._chars is None:  # Too many have failed, so most get only their id.
+            whole = failed[:_ODD_RECORDS] if self._ids else failed
+            self._chars = self._longest_record_chars([0, *whole, *odd], room.share(1 / 2))
         # One whole record shows the shape, even where the others must be brief.
-        sample_chars = max(chars, min(_RECORD_CHARS[0], allowance.budget_tokens // 2))
-        self._line: Callable[[int], str] = cache(lambda row: self._record(row, chars if row else sample_chars))
+        self._sample_chars = min(_RECORD_CHARS[0], allowance.budget_tokens // 2)
+        self._order = [(row, True) for row in (*whole[:1], 0, *whole, *odd[:3])]
+        self._order += ((row, False) for row in failed[len(whole) :])
+        self._order += ((row, True) for row in (*odd, *range(min(_FIRST_RECORDS, table.size)), table.size - 1))
+        self._order += ((row, False) for row in found.odd[:200] if self._ids)
         self.largest_size = len(self._order) + 3
+        self._line = cache(self._line_of)
 
     def render(self, size: int) -> str:
         table, found = self._table, self._found
-        rows = sorted(self._order[: max(0, size - 2)])
-        sorts = (("failed", found.failed), ("unusual", found.odd))
-        counts = (
-            f"; {len(set(rows).intersection(each)):,} of the {len(each):,} {name}" for name, each in sorts if each
-        )
-        lines = [f"[{self._format_name}: {_count(table)}. Shown: {len(rows):,}{''.join(counts)}]"]
+        chosen = self._order[: max(0, size - 2)]
+        rows = {row for row, is_whole in chosen if is_whole}
+        named = {row for row, _ in chosen} - rows
+        lines = [f"[{self._format_name}: {_count(table)}, of which {len(rows):,} are below]"]
         if size > 1:
             lines.append(self._fields)
             lines += [f"{table.header_line}: {table.header[: _RECORD_CHARS[1]]}"] if table.header_line else []
-        lines += map(self._line, rows)
-        if size >= self.largest_size and found.id_path:
-            ids = table.columns[found.id_path].values
-            if len(ids) <= 1_000 and isinstance(ids[0], str) and not ids[0].isdigit() and len(rows) < len(ids):
-                others = (shown_value(value) for row, value in enumerate(ids) if row not in rows)
-                lines.append(f"[The others, by {found.id_path}] {', '.join(others)}")
+        lines += map(self._line, sorted(rows))
+        for sort, members in (("failed", found.failed), ("unusual", found.odd)):
+            if members and size > 1:
+                ids = [shown_value(self._ids[row]) for row in sorted(named.intersection(members))]
+                ids += [f"{rest:,} more"] if (rest := len(set(members) - rows - named)) else []
+                others = f"; not above{f', by {found.id_path}' if self._ids else ''}: {', '.join(ids)}" if ids else ""
+                lines.append(f"[{len(members):,} {sort}{others or ', all above'}]")
+        # Names tell what else there is. Numbers do not.
+        if size >= self.largest_size and 0 < len(self._ids) <= 1_000 and not str(self._ids[0]).isdigit():
+            rest_ids = [shown_value(value) for row, value in enumerate(self._ids) if row not in rows | named]
+            lines += [f"[The others, by {found.id_path}] {', '.join(rest_ids)}"] if rest_ids else []
         return "\n".join(lines)
+
+    def _longest_record_chars(self, rows: list[int], room: Allowance) -> int | None:
+        if len(rows) > room.budget_tokens / 8:
+            return None
+        return next((n for n in _RECORD_CHARS if room.fits("\n".join(self._record(row, n) for row in rows))), None)
+
+    def _line_of(self, row: int) -> str:
+        chars = self._chars or _RECORD_CHARS[-1]
+        return self._record(row, chars if row else max(chars, self._sample_chars))
 
     def _described_fields(self, allowance: Allowance) -> str:
         described = [f"{one_line(path, 80)}: {text}" for path, text in self._found.descriptions.items()]
@@ -130,19 +146,18 @@ class _TableView:
         table, found = self._table, self._found
         source, place = table.source(row), table.place(row)
         reasons = found.reasons.get(row, [])
-        if len(source) <= max(most_chars, 60):
+        if len(source) <= most_chars:
             return f"{place}:\n{source}" if "\n" in source else f"{place}: {source}"
         fields = table.fields(row)
-        names = [
-            pair for pair in fields if pair[0] == found.id_path or (most_chars and pair[0] in ("name", "metadata.name"))
-        ]
+        names = [pair for pair in fields if pair[0] == found.id_path or pair[0] in ("name", "metadata.name")]
         parts = [f"{path}={shown_value(value, 200)}" for path, value in [*names, *reasons[:6]]]
-        room = most_chars / 2 - sum(map(len, parts))
+        room = 0.7 * most_chars - sum(map(len, parts))
         for path, value in sorted(fields, key=lambda pair: pair[0].count(".")):
             if not found.descriptions[path].startswith("always "):
-                if (room := room - len(part := f"{path}={shown_value(value, 80)}")) < 0:
-                    break
-                parts.append(part)
+                part = f"{path}={shown_value(value, 80)}"
+                if len(part) <= room and part not in parts:
+                    parts.append(part)
+                    room -= len(part) + 2
         return f"{place}: {', '.join(dict.fromkeys(parts))} {CUT}"
 
 

@@ -22,6 +22,7 @@ from token_budget.selection.records import (
     values_from,
     yaml_records,
 )
+from token_budget.selection.sampling import sample_of
 
 Fields = list[tuple[str, Any]]
 """A record's plain values by their paths, such as `status.phase` or `ports[].name`."""
@@ -244,7 +245,7 @@ def _read_delimited(lines: Sequence[str]) -> Dataset | None:
             continue
         try:
             names, *sample = (cells for _, cells in _csv_rows(lines[: first + _SAMPLED_ROWS], first, delimiter))
-            is_named = all(map(_COLUMN_NAME.fullmatch, names)) and len(set(names)) >= len(names) - 1
+            is_named = all(map(_COLUMN_NAME.fullmatch, names)) and _is_header(names, sample)
             is_terse = len(names) >= 4 and sum(cell.count(" ") for cell in names) < len(names)
             even = sum(len(cells) == len(names) for cells in sample)
             if (is_named or is_terse) and len(names) > 1 and even >= max(_LEAST_ROWS, 0.9 * len(sample)):
@@ -266,12 +267,15 @@ def _csv_rows(lines: Sequence[str], first: int, delimiter: str) -> Iterator[tupl
 
 
 def _read_aligned(lines: Sequence[str]) -> Dataset | None:
-    """Columns under a header in capitals, as from `kubectl get`, `docker ps`, `ps` and `pip list`."""
-    header = lines[0]
-    if "  " not in header.strip() or not _HEADER.fullmatch(header[:400]):
+    """Columns under a header that is in capitals or underlined, as from `kubectl get`, `ps` and `pip list`."""
+    rules = (index for index, line in enumerate(lines[1:6]) if len(line) > 10 and _RULE.fullmatch(line))
+    underlined = next(rules, None)
+    first = underlined or 0
+    header = lines[first]
+    if "  " not in header.strip() or (underlined is None and not _HEADER.fullmatch(header[:400])):
         return None
-    said = [index for index in range(1, len(lines)) if not _RULE.fullmatch(lines[index])]
-    sample = [lines[index] for index in said[:: 1 + len(said) // _SAMPLED_ROWS]]
+    said = [index for index in range(first + 1, len(lines)) if not _RULE.fullmatch(lines[index])]
+    sample = [lines[index] for index in sample_of(said)]
     starts = [found.start() for found in re.finditer(r"(?:^|(?<=  ))\S", header)]
     names = header.split()
 
@@ -287,7 +291,14 @@ def _read_aligned(lines: Sequence[str]) -> Dataset | None:
         rows = [(range(index, index + 1), lines[index].split(None, len(names) - 1)) for index in said]
     else:
         return None
-    return _text_table("Table", lines, 0, names, rows)
+    is_header = _is_header(names, [cells for _, cells in rows[:_SAMPLED_ROWS]])
+    return _text_table("Table", lines, first, names, rows) if is_header else None
+
+
+def _is_header(names: list[str], rows: list[list[str]]) -> bool:
+    """The first line of a log may look like one, but its words come again below."""
+    repeats = sum(bool(name.strip()) and name == cell for row in rows for name, cell in zip(names, row, strict=False))
+    return len(set(names)) >= len(names) - 1 and repeats <= len(rows) / 20
 
 
 def _text_table(
@@ -307,4 +318,4 @@ def _text_table(
         header_line=None if header is None else header + 1,
         header="" if header is None else lines[header].rstrip(),
     )
-    return Dataset(format_name, [table], [])
+    return Dataset(format_name, [table], [line for line in lines[: header or 0] if not _RULE.fullmatch(line)])

@@ -9,11 +9,12 @@ import numpy as np
 
 from token_budget.excerpts.allowance import Allowance
 from token_budget.excerpts.logs.failures import CAUSE, ESSENTIAL, Failures
-from token_budget.excerpts.logs.lines import LineKind, wording
+from token_budget.excerpts.logs.lines import ERRORS, LineKind, wording
 from token_budget.excerpts.logs.log import Log
 from token_budget.excerpts.logs.rarity import FREQUENT_LINES
 from token_budget.excerpts.logs.shortening import bare, clipped, speaker_in, tidy, without_bookkeeping, without_prefixes
 from token_budget.excerpts.numbered import CUT, GAP_TOKENS, NumberedText, choose, shortlist, shortlist_size
+from token_budget.selection.sampling import sample_of
 
 LONGEST_LOG_LINE_CHARS = 8_000
 """A line up to this length is shortened as a whole, so that its telling part can be found."""
@@ -51,12 +52,14 @@ class Highlights:
         ending = {log.kind(index) for index in range(max(0, log.size - 30), log.size)}
         if ending & {LineKind.TALLY, LineKind.EXIT} or log.step_commands:
             return True
-        sample = range(0, log.size, 1 + log.size // 300)
+        sample = sample_of(range(log.size), 300)
+        if sum(log.text(index).lstrip().startswith("<") for index in sample) > len(sample) / 2:
+            return False  # Markup.
         kinds = Counter(map(log.kind, sample))
         if kinds[LineKind.SOURCE] + sum(bool(_HEADING.match(log.text(index))) for index in sample) > len(sample) / 25:
             return self._has_prefixes or kinds[LineKind.FRAME] + kinds[LineKind.WARNING] > len(sample) / 8
         plain = kinds[LineKind.PLAIN] + kinds[LineKind.TROUBLE] + kinds[LineKind.COMPARISON] + kinds[LineKind.NOISE]
-        return self._has_prefixes or log.is_repetitive or plain < 0.8 * len(sample) or LineKind.EXCEPTION in ending
+        return self._has_prefixes or log.is_repetitive or plain < 0.8 * len(sample) or bool(ending & set(ERRORS))
 
     def excerpt(self, allowance: Allowance, heading: str) -> str:
         log, numbered = self._log, self._numbered
@@ -83,7 +86,7 @@ class Highlights:
     def outline(self, allowance: Allowance, heading: str) -> str:
         """The opening, the headings and the ending, with any line that reports an error."""
         log, numbered, most = self._log, self._numbered, shortlist_size(allowance)
-        priorities = dict.fromkeys(Failures(log, most // 8).findings, _ODD_LINE / 4)
+        priorities = {index: _EDGE * priority / 2 for index, priority in Failures(log, most // 8).findings.items()}
         for index, piece in enumerate(numbered.pieces[: 20 * most]):
             if _HEADING.match(piece):
                 priorities[index] = _OUTLINE / (2 if piece.startswith(" ") else 1)

@@ -116,7 +116,7 @@ _PATTERNS = {
         r"\s*(?:[a-z_][\w$]*+\.)+[A-Z][\w$]+: \S|\s*Caused by:|Exception in thread|Execution failed for",
         r"\s*(?:panic|[Ff]atal (?:Python )?error|thrown):|\s*assertion\b.*\bfailed|\S+:\d+: Failure$",
         r"\W*(?:nothing provides|Problem(?: \d+)?:|No match(?:ing package)? |Hunk .*FAILED)",  # dnf and patch
-        r".*(?:Sanitizer:|DATA RACE)",
+        r".*(?:Sanitizer:|DATA RACE)|curl: \(\d+\)",
     ),
     LineKind.TITLE: (
         r"\s*(?:[●✕✖✗✘×] (?!Console)|(?:--- )?FAIL\b|not ok |\d+\) \S|FAILED:? \S|Failed \S+ \[)",

@@ -10,6 +10,7 @@ import numpy as np
 from token_budget.excerpts.logs.lines import LineKind, kind_of
 from token_budget.excerpts.logs.rarity import FREQUENT_LINES, rarity
 from token_budget.excerpts.logs.shortening import without_bookkeeping
+from token_budget.selection.sampling import sample_of
 
 _COMPARED_FORMS = 1_000
 _SAMPLED_LINES = 2_000
@@ -128,7 +129,7 @@ class Log:
 
     @cached_property
     def _usual_openings(self) -> set[str]:
-        sample = self.lines[:: 1 + self.size // _SAMPLED_LINES]
+        sample = sample_of(self.lines, _SAMPLED_LINES)
         least = max(len(sample) / 4, 5 * FREQUENT_LINES)
         counts = Counter(map(_opening, sample))
         return {opening for opening, count in counts.items() if count > least and not opening.startswith(("0", "#"))}

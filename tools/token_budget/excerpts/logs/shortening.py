@@ -5,13 +5,13 @@ from collections.abc import Container, Sequence
 
 from token_budget.excerpts.logs.lines import ERROR_LEVEL, REASON
 from token_budget.excerpts.numbered import CUT
+from token_budget.selection.sampling import sample_of
 
 TIMESTAMP = (
     r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d |\d\d/[A-Z][a-z]{2}/\d{4}:)?"
     r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?\]?"
 )
 
-_SAMPLED_LINES = 300
 _MOST_PREFIX_FIELDS = 4
 _LEAST_FIELDS_OF_RECORD = 4
 _END = r"(?: |$)"
@@ -62,10 +62,9 @@ _CUTS = re.compile(rf"{CUT}(?: ?{CUT})+")
 
 def without_prefixes(lines: Sequence[str]) -> Sequence[str]:
     """Each line without the time, and without what a CI service or a container runner puts before it."""
-    step = 1 + len(lines) // _SAMPLED_LINES
-    if any(found.end() for found in map(_SURE_PREFIX.match, lines[::step]) if found):
+    if any(found.end() for found in map(_SURE_PREFIX.match, sample_of(lines)) if found):
         lines = _after(_SURE_PREFIX, lines)
-    sample = [line for line in lines[::step] if line]
+    sample = [line for line in sample_of(lines) if line]
     prefix = ""
     for _ in range(_MOST_PREFIX_FIELDS):
         longer = (re.compile(f"{prefix}(?:{field})") for field in _SHARED_FIELDS)
