@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import runpy
 import string
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 from token_budget.excerpts.allowance import Allowance
 from token_budget.excerpts.overview import Overview
+from token_budget.selection.failures import is_failure
 
 BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "excerpt_logs.py")
 
@@ -173,3 +175,78 @@ def test_in_an_unknown_layout_the_cause_is_what_no_other_report_says(counter):
     report = "a.cc:{0}: Failure\nValue of: ok()\n  Actual: false\nExpected: true\n{1}\n[  FAILED  ] Shop.Run{0} (1 ms)"
     excerpt = excerpt_text(scattered([report.format(*pair) for pair in enumerate(CAUSES)]), counter, 600)
     assert [cause for cause in CAUSES if cause not in excerpt] == []
+
+
+def actions_log(*steps):
+    """Steps as GitHub Actions logs them, each a command and its output."""
+    lines = [
+        line
+        for command, output in steps
+        for line in (f"##[group]Run {command}", "env:", "  ON_ERROR: fail", "##[endgroup]", *output)
+    ]
+    return "".join(f"2026-03-04T10:00:00.1234567Z {line}\n" for line in [*lines, "Post job cleanup.", "Cleaning up"])
+
+
+def test_the_failed_step_is_shown_without_times_and_with_few_errors_of_other_steps(counter):
+    noise = [f"error: could not fetch {cause}" for cause in CAUSES]
+    said = ["These files need formatting:", *(f"src/{word}.js" for word in WORDS[:6])]
+    failed = [*CHATTER[:500], *said, "##[error]Process completed with exit code 1."]
+    excerpt = excerpt_text(actions_log(("setup", noise), ("npm run format", failed), ("upload", noise)), counter, 900)
+    assert [line for line in ("Run npm run format", *said, "exit code 1") if line not in excerpt] == []
+    assert not re.search("2026-03-04T|ON_ERROR|Cleaning up", excerpt)
+    assert excerpt.count("could not fetch") < 6
+
+
+def test_a_link_error_comes_with_the_warning_that_names_its_symbol(counter):
+    warnings = [f"a.c:{n}:9: warning: unused variable ‘{word}’ [-Wunused]" for n, word in enumerate(WORDS)]
+    warnings.insert(99, "a.c:7:3: warning: implicit declaration of function ‘blend’")
+    ending = ["a.c:(.text+0x4a): undefined reference to `blend'", "collect2: error: ld returned 1 exit status"]
+    excerpt = excerpt_text("\n".join([*warnings, *ending, *warnings[:50], "make: *** [a] Error 1"]), counter, 130)
+    assert [text for text in (*ending, "implicit declaration", "[a] Error 1") if text not in excerpt] == []
+
+
+def test_a_flood_of_one_compiler_error_leaves_room_for_its_first_and_for_others(counter):
+    flood = [f"lib/fmt.h:49:25: error: could not convert ‘{word} const&’ to ‘text’" for word in WORDS]
+    lines = [*flood[:150], "src/main.cc:3:1: error: expected ‘;’ here", *flood[150:], "make: *** [shop.o] Error 1"]
+    excerpt = excerpt_text("\n".join(lines), counter, 200)
+    assert [line for line in (lines[0], lines[150], lines[-1]) if line not in excerpt] == []
+
+
+def test_a_message_that_hundreds_of_tests_fail_with_is_shown_with_its_count(counter):
+    lines = [f"--- FAIL: Test{word} (0.00s)\n    setup.go:19: the token is not set" for word in WORDS]
+    excerpt = excerpt_text("\n".join([*lines, "FAIL"]), counter, 300)
+    assert "the token is not set [300 times]" in excerpt
+    assert "[other failures are left out]" in excerpt
+
+
+def test_a_reason_in_the_middle_of_a_long_line_survives(counter):
+    words = " ".join(WORDS[:150])
+    excerpt = excerpt_text(scattered([f"ERROR {words} (No space left on device) {words}"]), counter, 300)
+    assert "(No space left on device)" in excerpt
+    assert words not in excerpt
+
+
+def test_a_container_is_named_where_it_changes(counter):
+    lines = [f"web-1  | {line}" for line in CHATTER[:900]]
+    lines[400:400] = ["db-1   | FATAL: the role is missing", "db-1   | ERROR: giving up", "web-1  | ERROR: no database"]
+    expected = "401: db-1 | FATAL: the role is missing\n402: ERROR: giving up\n403: web-1 | ERROR: no database"
+    assert expected in excerpt_text("\n".join(lines), counter, 300)
+
+
+def test_colours_that_were_spelled_out_are_removed(counter):
+    assert ": FAILED a.py::test_a\n" in excerpt_text(
+        scattered(["^[[31mFAILED^[[0m a.py::^[[1mtest_a^[[0m"]), counter, 300
+    )
+
+
+@pytest.mark.parametrize(
+    "error", ["错误：找不到配置文件", "连接数据库失败，请重试", "エラー: 在庫がありません", "3 个失败"]
+)
+def test_errors_in_chinese_and_japanese_are_causes(counter, error):
+    others = [f"{word} {other}" for word, other in zip(WORDS, reversed(WORDS), strict=True)]
+    assert error in excerpt_text(scattered([*others[:150], error, *others[150:]]), counter, 150)
+
+
+@pytest.mark.parametrize("line", ["通过 12，0 失败", "失败: 0", 'raise OSError("连接失败，请重试")', "错误处理见下文"])
+def test_other_lines_with_those_words_are_not(line):
+    assert not is_failure(line)

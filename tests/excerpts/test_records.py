@@ -42,7 +42,15 @@ def test_the_parts_of_a_long_record_point_to_its_id(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "[INFO] started\n" * 50, "INFO: started\n" * 50, '{"a": 1}\n' + "prose\n" * 50, '[{"a":' * 5_000]
+    "text",
+    [
+        "",
+        "\n" * 40_000,
+        "[INFO] started\n" * 50,
+        "INFO: started\n" * 50,
+        '{"a": 1}\n' + "prose\n" * 50,
+        '[{"a":' * 5_000,
+    ],
 )
 def test_other_text_has_no_records(text):
     assert split_records(text) is None

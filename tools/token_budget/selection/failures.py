@@ -6,6 +6,15 @@ import re
 _FAILURE_WORD = re.compile(
     r"error|fail|fatal|panic|exception|traceback|assert|denied|refused|undefined|cannot|found|such|timed|fault"
 )
+FAILURE_WORDS_CJK = "错误|錯誤|失败|失敗|异常|異常|エラー|例外|오류|실패"
+"""Error, failure and exception in Chinese, Japanese and Korean."""
+# A label before a colon or in brackets, something that failed, or a count above 0.
+_REPORT_CJK = re.compile(
+    rf"(?:{FAILURE_WORDS_CJK}) ?(?:[:：](?!\s*(?:0|无|無|なし)(?!\w))|[\]】])"
+    r"|[^\s\d个個件:：](?:失败|失敗)(?:$|[，。！,!]|しました)"
+    rf"|エラーが発生|(?:发生|發生|出现|出現)(?:{FAILURE_WORDS_CJK})"
+    rf"|(?<!\d)[1-9]\d* ?[个個件]?の? ?(?:{FAILURE_WORDS_CJK})"
+)
 
 _REPORT = re.compile(
     r"""\b(?:FAIL(?:ED|URE)?|ERROR|FATAL|PANIC)\b
@@ -17,8 +26,11 @@ _REPORT = re.compile(
       | \bCommand\ (?:timed\ out|failed)""",
     re.VERBOSE,
 )
+_CODE = re.compile(r"""^\W*\d*\s*(?:#|//|raise |throw |return )|\w\(f?["']""")
 
 
 def is_failure(line: str) -> bool:
     """Whether the line reports a failure. LoadedHistory code that merely raises or handles errors does not."""
+    if not line.isascii() and not _CODE.search(line) and _REPORT_CJK.search(line):
+        return True
     return bool(_FAILURE_WORD.search(line.lower()) and _REPORT.search(line))

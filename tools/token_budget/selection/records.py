@@ -21,7 +21,7 @@ _COLON = re.compile(r"\s*:\s*")
 _ID_KEYS = tuple(map(re.compile, (r"(?i)_?id|uuid|key|number", r".*(?:[_.-]id|Id|ID)", r"(?i).*name|title|path|sha")))
 YAML_LINE = re.compile(r"""( *+(?:- ++)*+)(?:([\w./@$-]++|"[^"]*+"|'[^']*+'):(?: ++|$))?(.*)""")
 """Its indentation with any dashes, its key, and its value."""
-_YAML_OPENING = re.compile(r"(?:#.*\n|---\s*\n|\s*\n){0,30}(?:- )?[\w./-]+:\s")
+_YAML_OPENING = re.compile(r"(?:#.*+\n|(?:---)?[ \t\r]*+\n){0,30}+(?:- )?[\w./-]++:\s")
 _DECODER = json.JSONDecoder(strict=False)
 
 

@@ -1,17 +1,16 @@
-"""What stands out in a text that is not data: a log's failures, rare lines and ending, or else an outline."""
+"""Writes out what stands out in a text that is not data: a log's failures and ending, or else an outline."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache, cached_property, partial
-
-import numpy as np
+from itertools import accumulate
 
 from token_budget.excerpts.allowance import Allowance
-from token_budget.excerpts.logs.failures import CAUSE, ESSENTIAL, Failures
+from token_budget.excerpts.logs.failures import Failures
 from token_budget.excerpts.logs.lines import ERRORS, LineKind, wording
 from token_budget.excerpts.logs.log import Log
-from token_budget.excerpts.logs.rarity import FREQUENT_LINES
+from token_budget.excerpts.logs.priorities import ESSENTIAL, line_priorities
 from token_budget.excerpts.logs.shortening import bare, clipped, speaker_in, tidy, without_bookkeeping, without_prefixes
 from token_budget.excerpts.numbered import CUT, GAP_TOKENS, NumberedText, choose, shortlist, shortlist_size
 from token_budget.selection.sampling import sample_of
@@ -19,18 +18,14 @@ from token_budget.selection.sampling import sample_of
 LONGEST_LOG_LINE_CHARS = 8_000
 """A line up to this length is shortened as a whole, so that its telling part can be found."""
 
-_ODD_LINE = 0.1
-_EDGE = 0.1
-_SAMPLE = 0.02
-_OUTLINE = 0.012
-_LEAST_PRIORITY = 0.01
-"""A line of a log that is worth less would only pad the reply."""
-_SAMPLED_FORMS = 5
 _CONTEXT_CHARS = 200
 _SHORTENINGS = ((tidy, 500), (without_bookkeeping, 320), (bare, 220), (bare, 160), (bare, 110))
+"""From the mildest: what to take from a line, and the length to clip it to."""
+_OPENING, _ENDING, _ERROR, _HEADING_PRIORITY = 0.1, 0.05, 0.05, 0.012
 _HEADING = re.compile(
     r"(?: *\d+\t)? {0,4}(?:#{1,4}|(?:(?:export|pub|async) )*(?:def|class|func|function|fn|impl|struct)) "
 )
+_OF_ANY_TEXT = (LineKind.PLAIN, LineKind.TROUBLE, LineKind.COMPARISON, LineKind.NOISE, LineKind.SOURCE)
 _DIGITS = re.compile(r"\d+")
 
 
@@ -47,31 +42,25 @@ class Highlights:
 
     @cached_property
     def is_log(self) -> bool:
-        """Rather than prose, code or anything else that is read from the top."""
+        """Rather than prose, code, markup or anything else that is read from the top."""
         log = self._log
         ending = {log.kind(index) for index in range(max(0, log.size - 30), log.size)}
         if ending & {LineKind.TALLY, LineKind.EXIT} or log.step_commands:
             return True
         sample = sample_of(range(log.size), 300)
-        if sum(log.text(index).lstrip().startswith("<") for index in sample) > len(sample) / 2:
-            return False  # Markup.
-        kinds = Counter(map(log.kind, sample))
-        if kinds[LineKind.SOURCE] + sum(bool(_HEADING.match(log.text(index))) for index in sample) > len(sample) / 25:
-            return self._has_prefixes or kinds[LineKind.FRAME] + kinds[LineKind.WARNING] > len(sample) / 8
-        plain = kinds[LineKind.PLAIN] + kinds[LineKind.TROUBLE] + kinds[LineKind.COMPARISON] + kinds[LineKind.NOISE]
-        return self._has_prefixes or log.is_repetitive or plain < 0.8 * len(sample) or bool(ending & set(ERRORS))
+        lines, kinds = list(map(log.text, sample)), Counter(map(log.kind, sample))
+        if sum(line.lstrip().startswith("<") for line in lines) > len(lines) / 2:
+            return False
+        if kinds[LineKind.SOURCE] + sum(bool(_HEADING.match(line)) for line in lines) > len(lines) / 25:
+            # Compilers quote code too, among their own lines.
+            return self._has_prefixes or sum(kinds[kind] for kind in (LineKind.WARNING, *ERRORS)) > len(lines) / 12
+        is_plain = sum(kinds[kind] for kind in _OF_ANY_TEXT) >= 0.8 * len(lines)
+        return self._has_prefixes or log.is_repetitive or not is_plain or bool(ending.intersection(ERRORS))
 
     def excerpt(self, allowance: Allowance, heading: str) -> str:
         log, numbered = self._log, self._numbered
         failures = Failures(log, 2 * shortlist_size(allowance))
-        has_causes = any(
-            failures.priorities[index] >= ESSENTIAL and not log.routine[index] for index in failures.findings
-        )
-        priorities = dict(failures.priorities)
-        for index, priority in (*self._edges(has_causes=has_causes), *self._odd_lines(has_causes=has_causes)):
-            priorities[index] = max(priorities.get(index, 0), priority)
-        least = _LEAST_PRIORITY * (3 if has_causes or log.step_commands else 1)
-        priorities = {index: priority for index, priority in priorities.items() if priority >= least}
+        priorities = line_priorities(log, failures)
         listed = shortlist(priorities, allowance)
         shown = self._mildest_shortening({index: priorities[index] for index in listed}, failures, allowance)
         notes = _RepeatNotes(log, failures)
@@ -86,80 +75,47 @@ class Highlights:
     def outline(self, allowance: Allowance, heading: str) -> str:
         """The opening, the headings and the ending, with any line that reports an error."""
         log, numbered, most = self._log, self._numbered, shortlist_size(allowance)
-        priorities = {index: _EDGE * priority / 2 for index, priority in Failures(log, most // 8).findings.items()}
+        priorities = {index: _ERROR * likelihood for index, likelihood in Failures(log, most // 8).causes.items()}
         for index, piece in enumerate(numbered.pieces[: 20 * most]):
             if _HEADING.match(piece):
-                priorities[index] = _OUTLINE / (2 if piece.startswith(" ") else 1)
+                priorities[index] = _HEADING_PRIORITY / (2 if piece.startswith(" ") else 1)
         for distance in range(min(log.size, most // 2)):
-            for index, priority in ((log.size - 1 - distance, _EDGE / 2), (distance, _EDGE)):
+            for index, priority in ((log.size - 1 - distance, _ENDING), (distance, _OPENING)):
                 priorities[index] = max(priorities.get(index, 0), priority / (1 + distance))
         listed = shortlist(priorities, allowance)
         costs = dict(zip(listed, numbered.costs(listed, allowance), strict=True))
         return choose(priorities, costs, lambda kept: heading + numbered.render(kept), allowance)
 
-    def _edges(self, *, has_causes: bool) -> list[tuple[int, float]]:
-        """The command of each failed step and its last line. With nothing else to show, the log's opening too."""
-        log = self._log
-        edges = [(index, 0.8 * CAUSE) for index in log.step_commands[:5]]
-        edges += [
-            (stop - 1, 1.5 * CAUSE if log.kind(stop - 1) is not LineKind.COMMAND else _EDGE)
-            for _, stop in log.failed_steps
-        ]
-        if not has_causes and not log.step_commands:
-            opening = (index for index in range(min(log.size, 10)) if index < 2 or not log.routine[index])
-            edges += [(index, _EDGE / (2 + index)) for index in opening]
-        return edges
-
-    def _odd_lines(self, *, has_causes: bool) -> list[tuple[int, float]]:
-        """The few rare lines among routine ones, and one sample of each form that fills much of the log."""
-        log = self._log
-        if not log.is_repetitive:
-            return []
-        odd = np.flatnonzero(~log.routine)
-        priority = _ODD_LINE if not has_causes else _ODD_LINE / 4 if len(odd) < 2 * FREQUENT_LINES else 0
-        rarest = odd[np.lexsort((-odd, log.commonness[odd]))[: 500 if priority else 0]].tolist()
-        unclassed = (
-            index for index in rarest if log.kind(index) in (LineKind.PLAIN, LineKind.CHATTER, LineKind.LOCATED)
-        )
-        lines = [(index, priority * log.weight(index) * log.repeats[index] ** -0.2) for index in unclassed]
-        _, firsts, counts = np.unique(log.forms, return_index=True, return_counts=True)
-        common = np.argsort(-counts, kind="stable")[:_SAMPLED_FORMS]
-        samples = firsts[common[counts[common] > max(FREQUENT_LINES, log.size / 50)]].tolist()
-        return lines + [(index, _SAMPLE * log.weight(index)) for index in samples if not log.loudness[index]]
-
     def _mildest_shortening(
         self, priorities: Mapping[int, float], failures: Failures, allowance: Allowance
     ) -> Callable[[int], str]:
-        """How to show each line so that all the essential ones fit. The very best stay whole."""
+        """How to show each line so that all the essential ones fit. The very best are shortened least."""
         log, numbered = self._log, self._numbered
-        best = sorted(priorities, key=lambda index: -priorities[index])
-        essential = [index for index in best if priorities[index] >= ESSENTIAL]
+        essential = [n for n in sorted(priorities, key=lambda n: -priorities[n]) if priorities[n] >= ESSENTIAL]
         own_words = _own_words({index: log.text(index) for index in essential})
+        explained = {failures.titles[title] for title in failures.explained}
+        best: set[int] = set()
 
         def shorten(index: int, level: int) -> str:
+            text = log.text(index)
             if index in numbered.columns:
-                return log.text(index)
-            abbreviate, most_chars = _SHORTENINGS[0 if index in whole else level]
-            if index in failures.titles and "::" in log.text(index) and len(failures.explained_names) > 5:
-                name, dash, _ = log.text(index).partition(" - ")  # pytest's summary repeats the start of the cause.
-                if dash and failures.titles[index] in failures.explained_names:
-                    return name + CUT
-            if index not in failures.findings and index not in failures.titles:
+                return text
+            if len(explained) > 5 and failures.titles.get(index) in explained and "::" in text and " - " in text:
+                return text.partition(" - ")[0] + CUT  # pytest's summary repeats the start of the cause.
+            abbreviate, most_chars = _SHORTENINGS[0 if index in best else level]
+            if index not in failures.causes and index not in failures.titles:
                 most_chars = min(most_chars, _CONTEXT_CHARS)
-            return clipped(abbreviate(log.text(index)), most_chars, own_words.get(index, ()))
+            return clipped(abbreviate(text), most_chars, own_words.get(index, ()))
 
         def costs(level: int) -> list[float]:
             return [cost + GAP_TOKENS for cost in numbered.costs(essential, allowance, partial(shorten, level=level))]
 
-        whole: set[int] = set()
-        spent = np.cumsum(costs(0))
-        whole.update(
-            index for index, tokens in zip(essential, spent, strict=True) if tokens < allowance.budget_tokens / 5
-        )
+        spent = zip(essential, accumulate(costs(0)), strict=True)
+        best.update(index for index, tokens in spent if tokens < allowance.budget_tokens / 5)
         room = 0.92 * allowance.budget_tokens
         level = next((level for level in range(len(_SHORTENINGS)) if sum(costs(level)) <= room), None)
         if level is None:  # Where most must go anyway, a few lines that can be read serve better than many stumps.
-            level = len(_SHORTENINGS) - 1 if sum(costs(-1)) < 1.25 * room else 1
+            level = -1 if sum(costs(-1)) < 1.25 * room else 1
         return cache(partial(shorten, level=level))
 
     def _speakers(self, kept: Sequence[int]) -> dict[int, str]:
@@ -176,34 +132,36 @@ class _RepeatNotes:
     """Says after a line how often the log has it, or how many like it are left out."""
 
     def __init__(self, log: Log, failures: Failures) -> None:
-        self._log = log
+        self._log, self._titles = log, failures.titles
         self._copies = Counter(log.lines)
-        self._groups: dict[int, object] = {index: wording(log.text(index)) or index for index in failures.findings}
-        self._sizes = Counter(self._groups.values())
-        self._titles = failures.titles
+        self._wordings = {index: wording(log.text(index)) or log.text(index) for index in failures.causes}
+        self._wording_counts = Counter(self._wordings.values())
 
     def of(self, kept: Sequence[int]) -> dict[int, str]:
         log, notes = self._log, {}
-        groups = {
-            index: int(log.forms[index]) + 0.5 if log.routine[index] else self._groups.get(index) for index in kept
-        }
+        groups = {index: self._group(index) for index in kept}
         shown_groups, shown_texts = Counter(groups.values()), Counter(map(log.text, kept))
         for index in kept:
-            text, group = log.text(index), groups[index]
             if index in self._titles or log.kind(index) in (LineKind.FRAME, LineKind.SOURCE, LineKind.NOISE):
                 continue
-            size = int(log.repeats[index]) if log.routine[index] else self._sizes[group]
-            shown, copies = shown_groups.pop(group, 0), self._copies[text]
-            if shown and size - shown > copies:
-                notes[index] = f" [+{size - shown:,} similar]"
-            elif copies > shown_texts.pop(text, copies) and (
-                index in self._groups or log.loudness[index] or log.routine[index]
-            ):
+            # Popping the counts leaves the note to the first line shown of each.
+            hidden = groups[index][1] - shown_groups.pop(groups[index], groups[index][1])
+            copies = self._copies[text := log.text(index)]
+            if hidden > copies:
+                notes[index] = f" [+{hidden:,} similar]"
+            elif copies > shown_texts.pop(text, copies) and (groups[index][1] or log.loudness[index]):
                 notes[index] = f" [{copies:,} times]"
         titles = [index for index in kept if index in self._titles]
         if titles and len(set(self._titles.values()) - {self._titles[index] for index in titles}) > 1:
             notes[titles[-1]] = " [other failures are left out]"
         return notes
+
+    def _group(self, index: int) -> tuple[Hashable, int]:
+        """What the lines like this one share, and their number. That is 0 for a line that is only context."""
+        if self._log.routine[index]:
+            return self._log.forms[index], int(self._log.repeats[index])
+        words = self._wordings.get(index, "")
+        return words, self._wording_counts[words]
 
 
 def _own_words(lines: Mapping[int, str]) -> dict[int, set[str]]:

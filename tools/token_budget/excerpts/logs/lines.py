@@ -38,6 +38,8 @@ class LineKind(Enum):
 
 
 ERRORS = (LineKind.DIAGNOSTIC, LineKind.EXCEPTION, LineKind.LOGGED_ERROR)
+MESSAGES = (LineKind.PLAIN, LineKind.LOCATED, LineKind.TROUBLE, LineKind.COMPARISON, *ERRORS)
+"""The kinds that may give a cause."""
 ERROR_LEVEL = r"\b(?:ERROR|FATAL|CRITICAL|CRIT|SEVERE|PANIC|ERR)\b"
 
 EXHAUSTION = re.compile(
@@ -134,7 +136,8 @@ _PATTERNS = {
     ),
     LineKind.FRAME: (
         r'\s*(?:at \S.*[\d)\]{]$|File ".*", line \d|❯ .*:\d+|# +at \S+ line \d|\.\.\. \d+ |Traceback \(|#\d+ +0x|--> )',
-        r"\s+\d+: +\S+$|\s*(?:# )?\S+:\d+(?:: ?in .+|: [A-Z]\w+|: ?| \+0x\w+)?$|[\w./*()-]+\(.*\)$",
+        r"\s+\d+: +\S+$|\s*(?:# )?\S+:\d+(?:: ?in .+|: [A-Z]\w+|: ?| \+0x\w+)?$|[\w./*()-]+\.\w+\(.*\)$",
+        r"\S+: +required from here",  # Where a C++ template was used
     ),
     LineKind.SOURCE: (
         r"\s*+>?\s*+\d* ?\|(?!\s*\^+ \w| >>>)|\s+self\.",

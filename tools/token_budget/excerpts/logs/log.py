@@ -94,6 +94,10 @@ class Log:
         """Whether much of the log opens with the same word or mark, as the lines of passing tests do."""
         return _opening(self.lines[index]) in self._usual_openings
 
+    def compares(self, index: int) -> bool:
+        """Some runners list passing tests with a dash, like the lines of a diff."""
+        return self.kind(index) is LineKind.COMPARISON and not self.is_usual(index)
+
     def neighbours(self, index: int, step: int, most: int) -> Iterator[int]:
         """The lines in one direction as far as the next test, but for the chatter that fills the log."""
         for neighbour in range(index + step, max(-1, min(index + step * (most + 1), self.size)), step):
@@ -132,7 +136,7 @@ class Log:
         sample = sample_of(self.lines, _SAMPLED_LINES)
         least = max(len(sample) / 4, 5 * FREQUENT_LINES)
         counts = Counter(map(_opening, sample))
-        return {opening for opening, count in counts.items() if count > least and not opening.startswith(("0", "#"))}
+        return {opening for opening, count in counts.items() if count > least and not {"0", "#"} & set(opening)}
 
     def _compare_alarms(self) -> None:
         """With each other only: a failure is rare even if it is told in the words of routine lines."""

@@ -10,6 +10,7 @@ from itertools import compress
 import numpy as np
 
 from token_budget.core.progress import checkpoint
+from token_budget.selection.failures import FAILURE_WORDS_CJK
 from token_budget.selection.words import Flags, Indexes, Numbers, index_words, max_by, number_items, sum_by
 
 FREQUENT_LINES = 40
@@ -26,12 +27,15 @@ _WORDLESS_FAILURES = tuple(
     re.compile(pattern)
     for pattern in (rb'" 5\d\d ', rb"status\W{1,3}5\d\d\b", rb'"level": ?[56]0\b', rb"\n *+(?:not ok|[EF]\d{4}|\d+\)) ")
 )
+_FAILURE_WORDS_CJK = re.compile(FAILURE_WORDS_CJK.encode())
 
 
 def _masked(text: str) -> str:
     encoded = text.encode(errors="replace")
     for pattern in _WORDLESS_FAILURES:
         encoded = pattern.sub(rb"\g<0> ERROR ", encoded)
+    if not text.isascii():
+        encoded = _FAILURE_WORDS_CJK.sub(rb"\g<0> ERROR ", encoded)
     return encoded.translate(_MASK).decode()
 
 
