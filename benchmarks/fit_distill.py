@@ -1,15 +1,18 @@
-"""Fit the weights with which `distill` predicts what an agent will use next, and write them into the package.
+"""Fit the weights with which `distill` predicts what an agent will need, and write them into the package.
 
-    python benchmarks/fit_distill.py RUNS_DIR [--leave-out TEXT ...]
+    python benchmarks/fit_distill.py RUNS_DIR FACTS_JSON [--leave-out TEXT ...]
 
-Each run is cut at up to 13 points. The lines and names that the next 10 turns' calls use are the ones to predict.
-A piece's score is the exponential of its weighted signals, a line's or name's is the sum over its copies, and the
-weights raise the share that goes to each one that was used, until it is enough to be kept. Needs scipy.
+For names and lines, each run is cut at up to 13 points, and those that the next 10 turns' calls use are the ones to
+predict. For the story, they are the sentences and lines that hold the quotes in FACTS_JSON: a list of
+`{"run", "messages", "facts": [{"evidence": [[quote, ...], ...]}]}`, where any one list of quotes proves a fact.
+
+A piece's score is the exponential of its weighted signals, and a line's or name's is the sum over its copies. The
+weights raise the share that goes to each one that was needed, until it is enough to be kept. Needs scipy.
 """
 
 import argparse
 import json
-from itertools import compress
+from itertools import accumulate, compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,14 +23,17 @@ import chat
 from retention import HORIZON, WORD
 from token_budget import compact_messages
 from token_budget.strategies.distill import weights
-from token_budget.strategies.distill.passages import QUOTABLE_CHARS, read_passages
-from token_budget.strategies.distill.signals import Signals
+from token_budget.strategies.distill.passages import read_passages
+from token_budget.strategies.distill.signals import QUOTABLE_CHARS, Signals
 from token_budget.strategies.distill.table import PieceTable
+from token_budget.strategies.distill.worth import is_content
 
 CUTS = np.arange(0.2, 0.97, 0.06)
 LEAST_TOKENS = 5_000
 SAMPLED_UNUSED = 400
-RIDGE = 0.004
+RIDGE, STORY_RIDGE = 0.004, 0.01
+STORY_PRIORS = {"cue_cause": 0.5, "cue_decision": 0.5, "cue_finding": 0.4, "cue_change": 0.4, "cue_pending": 0.3}
+"""A few hundred facts say little about a rare cue, so its weight is drawn towards these values instead of 0."""
 ENOUGH_TOKENS = 100
 """A term whose share of the need is worth this many of the history's tokens is kept even in a deep cut."""
 
@@ -37,9 +43,11 @@ class Example(NamedTuple):
 
     rows: np.ndarray
     term_of_row: np.ndarray
-    used: np.ndarray
+    need: np.ndarray
+    """Per term."""
     stands_for: np.ndarray
     """Per term, the inverse of its chance to be in the sample."""
+    history_tokens: int
 
 
 class Recorder:
@@ -50,59 +58,89 @@ class Recorder:
         return []
 
 
-def cuts(path):
-    """Each history as a strategy sees it, with the text of the calls that came next."""
+class Cut:
+    """A history as `distill` sees it."""
+
+    def __init__(self, messages):
+        compact_messages(messages=messages, model="gpt-4o", strategies=[recorder := Recorder()])
+        self.tokens = recorder.history.tally.tokens
+        self.table = table = PieceTable(read_passages(recorder.history))
+        self.signals = signals = Signals(table)
+        self.of_pieces = {name: values[table.passage] for name, values in signals.of_passages()}
+        self.of_pieces |= dict(signals.of_pieces())
+        self.of_names = dict(signals.of_names())
+        self.rows = np.array(list(self.of_pieces.values()), np.float32).T
+        self.protected = np.isin(table.group, list(recorder.history.protected))
+        self.content = is_content(signals) & ~signals.states.outdated
+        self.random = np.random.default_rng(0)
+
+    def lines(self, future):
+        quoted = {line.lstrip("+-").strip() for line in future.splitlines()}
+        need = [text in quoted for text in self.table.lines]
+        pieces = np.flatnonzero(self.table.chars >= QUOTABLE_CHARS)
+        return self._sample(self.rows[pieces], pieces, self.table.line[pieces], need, SAMPLED_UNUSED)
+
+    def names(self, future):
+        names, named = self.table.names, set(WORD.findall(future))
+        rows = np.hstack([self.rows[names.holders], np.array(list(self.of_names.values()), np.float32).T[names.ids]])
+        need = [name in named for name in names.spellings]
+        return self._sample(rows, names.holders, names.ids, need, SAMPLED_UNUSED)
+
+    def story(self, facts):
+        """Each fact is one unit of need, shared among its lists of quotes, their quotes, and the lines of each."""
+        need = np.zeros(len(self.table.lines))
+        for evidence in (fact["evidence"] for fact in facts):
+            for quotes in evidence:
+                for lines in map(self._lines_holding, quotes):
+                    need[lines] += 1 / (len(evidence) * len(quotes) * max(len(lines), 1))
+        return self._sample(self.rows, self.table.index, self.table.line, need, len(need) ** 2)
+
+    def _lines_holding(self, quote):
+        found = set()
+        for start, passage in zip(self.table.starts, self.table.passages, strict=True):
+            if (at := "".join(passage.pieces).find(quote)) >= 0:
+                ends = list(accumulate(map(len, passage.pieces)))
+                first, last = np.searchsorted(ends, [at + 1, at + len(quote)])
+                found.update(range(start + first, start + last + 1))
+        return sorted({self.table.line[piece] for piece in found if self.content[piece]})
+
+    def _sample(self, rows, pieces, terms, need, size):
+        """Every needed term and some of the rest, fresh ones most often. One that is protected is not in question."""
+        usable = self.content[pieces]
+        is_open = (np.bincount(terms, self.protected[pieces], len(need)) == 0) & (
+            np.bincount(terms, usable, len(need)) > 0
+        )
+        need = np.array(need, float) * is_open
+        appeal = np.sqrt(np.bincount(terms, self.signals.freshness[pieces], len(need))) * (is_open & (need == 0))
+        chance = np.where(need > 0, 1, np.minimum(appeal * size / (appeal.sum() or 1), 1))
+        copies = (self.random.random(len(chance)) < chance)[terms] & usable
+        taken, term_of_row = np.unique(terms[copies], return_inverse=True)
+        return Example(rows[copies], term_of_row, need[taken], 1 / chance[taken], self.tokens)
+
+
+def examples_of(path, labelled):
+    """A run's examples for the story, for lines and for names."""
     messages = json.loads(path.read_text(encoding="utf-8"))["messages"]
     turns = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    story = [Cut(messages[: row["messages"]]).story(row["facts"]) for row in labelled if row["run"] == path.stem]
+    lines, names = [], []
     for at in sorted({int(len(turns) * cut) for cut in CUTS}):
-        recorder = Recorder()
-        compact_messages(messages=messages[: turns[at]], model="gpt-4o", strategies=[recorder])
-        if recorder.history.tally.tokens >= LEAST_TOKENS:
-            yield recorder.history, "\n".join(chat.argument_text(messages[turn]) for turn in turns[at : at + HORIZON])
+        if (cut := Cut(messages[: turns[at]])).tokens >= LEAST_TOKENS:
+            future = "\n".join(chat.argument_text(messages[turn]) for turn in turns[at : at + HORIZON])
+            lines.append(cut.lines(future))
+            names.append(cut.names(future))
+    return story, lines, names
 
 
-def examples(history, future, random):
-    """The example for lines, that for names, the history's size, and the signals' names."""
-    table = PieceTable(read_passages(history))
-    signals = Signals(table, len(history.groups))
-    of_pieces = {name: values[table.passage] for name, values in signals.of_passages()} | dict(signals.of_pieces())
-    of_names = dict(signals.of_names())
-    piece_rows, name_rows = (np.array(list(columns.values()), np.float32).T for columns in (of_pieces, of_names))
-    protected = np.isin(table.group, list(history.protected))
-    holders, ids = table.names.holders, table.names.ids
-
-    quoted, named = {line.lstrip("+-").strip() for line in future.splitlines()}, set(WORD.findall(future))
-    closed = protected | (table.chars < QUOTABLE_CHARS)
-    lines = sample(piece_rows, table.line, closed, signals.freshness, [text in quoted for text in table.lines], random)
-    rows = np.hstack([piece_rows[holders], name_rows[ids]])
-    used = [name in named for name in table.names.spellings]
-    names = sample(rows, ids, protected[holders], signals.freshness[holders], used, random)
-    return lines, names, history.tally.tokens, (list(of_pieces), list(of_names))
-
-
-def sample(rows, terms, closed, freshness, used, random):
-    """Every used term and some of the rest, fresh ones most often. A term with a closed copy is not in question."""
-    is_open = np.bincount(terms, closed) == 0
-    used = np.array(used, bool) & is_open
-    appeal = np.sqrt(np.bincount(terms, freshness)) * (is_open & ~used)
-    chance = np.where(used, 1, np.minimum(appeal * SAMPLED_UNUSED / (appeal.sum() or 1), 1))
-    copies = (random.random(len(chance)) < chance)[terms]
-    taken, term_of_row = np.unique(terms[copies], return_inverse=True)
-    return Example(rows[copies], term_of_row, used[taken], 1 / chance[taken])
-
-
-def fit(examples, tokens):
-    """`tokens` is the size of each example's history."""
-    useful = [example.used.any() for example in examples]
-    examples, tokens = list(compress(examples, useful)), np.array(tokens)[useful]
-    rows, _, used, stands_for = map(np.concatenate, zip(*examples, strict=True))
-    sizes = [len(example.used) for example in examples]
+def fit(examples, ridge, priors=0.0):
+    examples = list(compress(examples, [example.need.any() for example in examples]))
+    rows, need, stands_for = (np.concatenate([e[field] for e in examples]) for field in (0, 2, 3))
+    sizes, tokens = [len(e.need) for e in examples], np.array([e.history_tokens for e in examples])
     term = np.concatenate([e.term_of_row + start for e, start in zip(examples, np.cumsum([0, *sizes]), strict=False)])
     cut = np.repeat(np.arange(len(examples)), sizes)
-    hits = np.bincount(cut, used)
+    hits = np.bincount(cut, need)
     say = hits / (hits + 1.5)  # Cuts count alike, but for those with so few uses that they are mostly noise.
-    say /= say.sum()
-    target = used * (say / hits)[cut]
+    target = need * (say / say.sum() / hits)[cut]
     rows -= rows.mean(axis=0)
     scale = rows.std(axis=0) + 0.2
 
@@ -112,46 +150,48 @@ def fit(examples, tokens):
         of_terms = np.bincount(term, scores)
         of_cuts = np.bincount(cut, of_terms * stands_for)
         shortfall = ENOUGH_TOKENS / tokens[cut] * of_cuts[cut] / of_terms
-        loss = target @ np.log1p(shortfall) + RIDGE * fitted @ fitted
+        loss = target @ np.log1p(shortfall) + ridge * np.sum((fitted - priors) ** 2)
         pull = target * shortfall / (1 + shortfall)
         slopes = ((np.bincount(cut, pull) / of_cuts)[cut] * stands_for - pull / of_terms)[term] * scores
-        return loss, (rows.T @ slopes.astype(np.float32) + 2 * RIDGE * fitted) / scale
+        return loss, (rows.T @ slopes.astype(np.float32) + 2 * ridge * (fitted - priors)) / scale
 
     found = minimize(loss_and_gradient, np.zeros(len(scale)), jac=True, method="L-BFGS-B", options={"maxiter": 80})
     return [round(float(weight), 2) + 0.0 for weight in found.x / scale]
 
 
-def fitted_tables(paths):
-    random = np.random.default_rng(0)
-    found = (examples(*cut, random) for path in paths for cut in cuts(path))
-    lines, names, tokens, signals = zip(*found, strict=True)
-    (of_pieces, of_names), for_lines, for_names = signals[0], fit(lines, tokens), fit(names, tokens)
+def fitted_tables(examples_of_runs):
+    story, lines, names = ([each for run in kind for each in run] for kind in zip(*examples_of_runs, strict=True))
+    signals = Cut([{"role": "user", "content": "Any history names the signals: see a/b.py"}])
+    for_story = fit(story, STORY_RIDGE, np.array([STORY_PRIORS.get(name, 0) for name in signals.of_pieces]))
+    for_lines, for_names = fit(lines, RIDGE), fit(names, RIDGE)
     return (
-        dict(zip(of_pieces, zip(for_lines, for_names, strict=False), strict=True)),
-        dict(zip(of_names, zip(for_names[len(of_pieces) :], strict=True), strict=True)),
+        dict(zip(signals.of_pieces, zip(for_story, for_lines, for_names, strict=False), strict=True)),
+        dict(zip(signals.of_names, zip(for_names[len(signals.of_pieces) :], strict=True), strict=True)),
     )
 
 
-def weight_table(name, rows, docstring):
-    entries = "".join(f'    "{signal}": {row},\n' for signal, row in rows.items())
-    return f'\n{name}: dict[str, tuple[float, ...]] = {{\n{entries}}}\n"""{docstring}"""\n'
+def write_weights(pieces, names):
+    def table(name, rows, docstring):
+        entries = "".join(f'    "{signal}": {row},\n' for signal, row in rows.items())
+        return f'\n{name}: dict[str, tuple[float, ...]] = {{\n{entries}}}\n"""{docstring}"""\n'
+
+    Path(weights.__file__).write_text(
+        '"""The weight of each signal, as a natural logarithm. Written by benchmarks/fit_distill.py."""\n'
+        + table("PIECES", pieces, "For the signals of passages and pieces: towards the story, a line, and its names.")
+        + table("NAMES", names, "For the signals of names."),
+        encoding="utf-8",
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs_dir", type=Path)
+    parser.add_argument("facts_json", type=Path)
     parser.add_argument("--leave-out", nargs="*", default=[], help="skip the runs with one of these in their name")
     args = parser.parse_args()
-    runs = sorted(args.runs_dir.glob("*.json"))
-    pieces, names = fitted_tables(path for path in runs if not any(text in path.name for text in args.leave_out))
-    Path(weights.__file__).write_text(
-        '"""The weight of each signal, as a natural logarithm. Written by benchmarks/fit_distill.py."""\n'
-        + weight_table(
-            "PIECES", pieces, "For the signals of passages and pieces: towards a line, and towards its names."
-        )
-        + weight_table("NAMES", names, "For the signals of names."),
-        encoding="utf-8",
-    )
+    labelled = json.loads(args.facts_json.read_text(encoding="utf-8"))
+    runs = [path for path in sorted(args.runs_dir.glob("*.json")) if not any(t in path.name for t in args.leave_out)]
+    write_weights(*fitted_tables([examples_of(path, labelled) for path in runs]))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from support.coding_runs import CLOSING, TASK, read, reads, run, session, source
 from support.turns import Call, Reply, User
 from token_budget import InputError
 from token_budget.strategies.distill import weights
-from token_budget.strategies.distill.passages import Genre, Origin, Passage
+from token_budget.strategies.distill.passages import Event, Genre, Passage
 from token_budget.strategies.distill.signals import Signals
 from token_budget.strategies.distill.table import PieceTable
 
@@ -58,7 +58,7 @@ def test_a_decision_stays_while_the_talk_around_it_goes(distil):
     talk = [f"Looking at possibility number {number} for a moment, there is little to see." for number in range(60)]
     decision = "I will round once at the end instead, because rounding each row loses a cent."
     said = Reply("\n".join([*talk[:40], decision, *talk[40:]]), read("tax").calls)
-    kept = text_of(distil(session(said), 0.08))
+    kept = text_of(distil(session(said), 0.025))
     assert decision in kept
     assert kept.count("possibility") < 15
 
@@ -119,6 +119,6 @@ def test_an_option_out_of_range_is_named(distil, options):
 
 
 def test_every_signal_has_a_weight_and_every_weight_a_signal():
-    signals = Signals(PieceTable([Passage(Origin(0, (0, 0), "user"), Genre.USER, ["see src/tax.py"], 5, 0)]), 1)
+    signals = Signals(PieceTable([Passage(Event(0, 1, "user"), Genre.PERSON, ["see src/tax.py"], 5, None)]))
     assert [name for name, _ in (*signals.of_passages(), *signals.of_pieces())] == list(weights.PIECES)
     assert [name for name, _ in signals.of_names()] == list(weights.NAMES)

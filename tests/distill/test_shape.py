@@ -106,32 +106,35 @@ def test_a_short_result_is_never_cut(distil):
     assert results(distil([TASK, *reads(6), run("ls", "ls billing", listing), CLOSING], 0.2).request)["ls"] == listing
 
 
-def test_a_large_argument_shrinks_and_the_others_stay(distil):
-    arguments = {"path": "new.py", "edits": [{"text": source("new", 300), "line": 4}], "force": True}
-    request = distil(written(arguments), 0.3).request
-    shrunk = arguments_of(request, "big")
-    text = shrunk["edits"][0]["text"]
-    assert shrunk == {**arguments, "edits": [{"text": text, "line": 4}]}
-    check_gaps(text, source("new", 300))
-    assert [json.loads(recalled(handle)) for handle in HANDLE.findall(text)] == [arguments]
+ROWS = [{"sku": f"item_{number}_blue", "cents": number} for number in range(500)]
 
 
-@pytest.mark.parametrize("shape", [list, lambda rows: {f"key_{n}": row for n, row in enumerate(rows)}])
-def test_a_long_list_or_object_loses_whole_entries(distil, shape):
-    rows = [{"sku": f"item_{number}_blue", "cents": number} for number in range(500)]
-    shrunk = arguments_of(distil(written({"rows": shape(rows)}, "load"), 0.3).request, "big")["rows"]
-    assert type(shrunk) is type(shape(rows))
-    entries = list(shrunk.values()) if isinstance(shrunk, dict) else shrunk
-    kept = [entry for entry in entries if isinstance(entry, dict)]
-    assert kept == [row for row in rows if row in kept]
-    assert 0 < len(kept) == 500 - int(MARKER.search(json.dumps(entries))[1]) < 500
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.6, 0.9])
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("write_file", {"path": "new.py", "content": source("new", 300)}),
+        ("edit_file", {"path": "new.py", "edits": [{"old": source("old", 90), "new": source("new", 90)}]}),
+        ("apply_patch", {"input": f"*** Add File: new.py\n{source('new', 300)}"}),
+        ("run", {"command": f"cat > new.py <<EOF\n{source('new', 300)}\nEOF"}),
+        ("load", {"rows": ROWS}),
+    ],
+)
+def test_a_call_stays_whole_or_is_told_of_in_a_note(distil, name, arguments, share):
+    request = distil(written(arguments, name), share).request
+    if "big" in results(request):
+        assert arguments_of(request, "big") == arguments
+    else:
+        assert f">> {name} call:" in notes(request)[-1]
+        assert "old_total" not in notes(request)[-1]
+        assert json.dumps(arguments) in reachable(request)
 
 
-def test_a_command_keeps_its_first_line(distil):
-    command = f"cat > billing/new.py <<EOF\n{source('new', 300)}\nEOF"
-    shrunk = arguments_of(distil(written({"command": command}, "run"), 0.25).request, "big")["command"]
-    assert shrunk.startswith("cat > billing/new.py <<EOF\n")
-    assert MARKER.search(shrunk)
+def test_a_list_in_a_quoted_call_loses_whole_entries(distil):
+    [note] = notes(distil(written({"rows": ROWS}, "load"), 0.3).request)
+    kept = [json.loads(line[2:]) for line in note.splitlines() if "sku" in line]
+    assert 10 < len(kept) < 500
+    assert kept == [row for row in ROWS if row in kept]
 
 
 def test_a_line_of_a_diff_keeps_the_heading_of_its_file(distil):
@@ -191,10 +194,10 @@ def test_output_sent_as_a_user_message_stays_under_its_call(distil):
     turns = [TASK]
     for n in range(30):
         turns += [Reply(f"Next.\n```bash\ncat part{n}.py\n```"), User(f"OBSERVATION:\n{source(f'part{n}', 30)}")]
-    request = distil(turns, 0.15).request
+    request = distil(turns, 0.2).request
     texts = [message["content"] for message in request["messages"]]
     in_place = [(before, text) for before, text in pairwise(texts) if "_total_" in text and text not in notes(request)]
-    quoted = re.findall(r">> result: cat (part\d+)\.py\n> +(part\d+)_", "\n".join(notes(request)))
+    quoted = re.findall(r">> tool result: cat (part\d+)\.py\n> +(part\d+)_", "\n".join(notes(request)))
     assert len(in_place) > 1
     assert all(f"cat {re.search(r'(part[0-9]+)_', text)[1]}.py" in before for before, text in in_place)
     assert quoted

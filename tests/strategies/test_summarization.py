@@ -145,9 +145,10 @@ def test_a_timeout_falls_back():
     assert "Never touch the ledger." in body(reply)
 
 
-def test_a_dry_run_and_the_default_chain_call_no_model():
+def test_a_dry_run_calls_no_model():
     with summary_endpoint() as endpoint:
         configure(endpoint)
         summarised(work_session(), dry_run=True)
-        compact_messages(messages=openai_chat(None, work_session())["messages"], model="gpt-4o", budget_tokens=900)
+        messages = openai_chat(None, work_session())["messages"]
+        compact_messages(messages=messages, model="gpt-4o", budget_tokens=1_500, dry_run=True)
     assert endpoint.requests == []

@@ -1,4 +1,4 @@
-"""How clients write a conversation: which words are the person's, and which calls read or change a file.
+"""How clients write a conversation: who wrote which words, and what a call does.
 
 A client's summary of earlier turns counts as the person's, since it is all that is left of what they asked.
 """
@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterator
 
 from token_budget.core.calls import arguments_of
+from token_budget.core.conventions import Author, Purpose, Segment
 from token_budget.core.markers import NOTE_OPENING
 from token_budget.core.transcript import Json, Message, Part
+from token_budget.runtime.secret_files import secret_read_by
 
 CLINE_RESULT = re.compile(r"\[([a-z_]+)(?: (?:for|to|in) (?s:.){0,4000}?)?\] Result:")
 """Opens the user text in which Cline returns a tool's output. It captures the tool's name."""
@@ -32,6 +34,8 @@ _CLIENT_OPENINGS = (
     "# TODO LIST UPDATE REQUIRED",
     "# task_progress ",
     "<returncode>",
+    "Please always provide EXACTLY ONE action",
+    "Stop hook feedback:",
     "OBSERVATION:",
     "Observation:",
 )
@@ -50,6 +54,49 @@ _QUOTING_OPENINGS = (
 )
 _QUOTE_TAG = re.compile(r"^<(feedback|user_message|answer)>\r?$", re.MULTILINE)
 _EMPTY_ARGUMENTS = "<command-args></command-args>"
+_ADDITIONS: dict[Author, tuple[str, ...]] = {
+    "instructions": (
+        "Base directory for this skill:",
+        "# AGENTS.md",
+        "<skill",
+        "<user_instructions",
+        "<explicit_instr",
+    ),
+    "subagent": ("<task-notification", "<subagent_notification"),
+    "envelope": (
+        "<environment_details",
+        "<local-command-caveat",
+        "Caveat: ",
+        "Please always provide",
+        "[ERROR] You did not use",
+        "# task_progress",
+    ),
+}
+_OUTPUT_OPENINGS = ("<returncode>", "OBSERVATION:", "Observation:", "<tool_re", "<bash-std", "<user_shell_command")
+
+# Codex, mini-swe-agent and Cline each open an output with lines of their own.
+_OUTPUT_HEAD = re.compile(
+    r"(?:(?:Chunk ID:|Wall time:|Process exited with code|Original token count:|Exit code:? |Command executed\.).*\n"
+    r"|(?:Output:|<returncode>-?\d+</returncode>|<output>)(?:\n|\Z)|" + CLINE_RESULT.pattern + r"\n?)+"
+)
+_OUTPUT_TAILS = ("<environment_details>", "<system-reminder>", "</output>", "Shell cwd was reset")
+_TAIL_CHARS = 6_000
+_EXIT_CODE = re.compile(r'(?:^Process exited with code |^Exit code:? |^<returncode>|"exit_code": ?)(-?\d+)', re.M)
+_REFUSALS = ("The user doesn't want to", "The user denied this operation")
+_REASON_FOR_REFUSAL = re.compile(r"(?:the user said|reason for the rejection):\s*(.+?)(?:\n\nNote: |\Z)", re.DOTALL)
+_ANSWERS = ("User has answered your questions", "Your questions have been answered")
+_AFTER_ANSWERS = " You can now continue"
+
+_PURPOSES: dict[str, Purpose] = {
+    **dict.fromkeys(("askuserquestion", "askfollowupquestion", "askquestion", "requestuserinput"), "question"),
+    **dict.fromkeys(("askuser", "askhuman", "human", "getuserinput"), "question"),
+    **dict.fromkeys(("agent", "task", "taskoutput", "waitagent", "spawnagent", "webfetch", "delegate"), "delegation"),
+    **dict.fromkeys(("think", "attemptcompletion", "planmoderespond"), "speech"),
+    **dict.fromkeys(("skill", "skills", "useskill", "activateskill"), "skill"),
+    "exitplanmode": "plan",
+}
+_TODO_TOOLS = frozenset(("todowrite", "writetodos", "updateplan", "updatetodolist"))
+_SHELL_OVERWRITE = re.compile(r"\bcat(?: <<-? ?['\"]?\w+['\"]?)? >(?!>)")
 _PATH_KEYS = ("file_path", "path", "filePath", "filename", "file", "absolute_path", "notebook_path", "target_file")
 _WRITES = re.compile(r"write|edit|replace|patch|create|insert|delete|remove|rename|move|append", re.IGNORECASE)
 _READS = re.compile(r"read|view|open|^cat$|get_file", re.IGNORECASE)
@@ -97,6 +144,81 @@ def _quotation(text: str) -> str:
     return text[tag.end() :].partition(f"</{tag[1]}>")[0].strip() if tag else ""
 
 
+def message_segments(text: str) -> list[Segment]:
+    """The text of a user message, split by who wrote it. The segments join to exactly the text."""
+    if text.startswith(_OUTPUT_OPENINGS) or CLINE_RESULT.match(text):
+        return result_segments("other", text)
+    if not (words := persons_words(text)):
+        return [_addition(text)]
+    before, found, after = text.partition(words)
+    if not found or words == text.strip():
+        return [Segment("person", text)]
+    return [each for each in (_addition(before), Segment("person", words), _addition(after)) if each.text]
+
+
+def result_segments(purpose: Purpose, text: str) -> list[Segment]:
+    """A tool's result, split by who wrote it. The segments join to exactly the text."""
+    start = head.end() if (head := _OUTPUT_HEAD.match(text)) else 0
+    stop = len(text)
+    for tail in _OUTPUT_TAILS:
+        found = text.rfind(tail, max(stop - _TAIL_CHARS, start), stop)
+        if found >= 0 and text[found - 1 : found] in "\n" and _is_tail(text[found:stop].rstrip(), tail):
+            stop = found
+    body = text[start:stop]
+    author: Author = "subagent" if purpose == "delegation" else "instructions" if purpose == "skill" else "tool"
+    segments = [Segment(author, body)]
+    if words := _persons_words_in_result(purpose, body, from_cline=bool(CLINE_RESULT.match(text))):
+        before, _, after = body.partition(words)
+        segments = [Segment("client", before), Segment("person", words), Segment("client", after)]
+    return [
+        each for each in (Segment("envelope", text[:start]), *segments, Segment("envelope", text[stop:])) if each.text
+    ]
+
+
+def outcome(result: Part) -> str:
+    """`refused`, `exit N` or `failed`, where the result states it."""
+    opening = result.text[:300]
+    if opening.startswith(_REFUSALS) or f"] Result:\n{_REFUSALS[1]}" in opening:
+        return "refused"
+    if code := _EXIT_CODE.search(opening):
+        return f"exit {code[1]}"
+    failed = opening.startswith(("<tool_use_error>", "apply_patch verification failed"))
+    return "failed" if result.failed or failed or "] Result:\nThe tool execution failed" in opening else ""
+
+
+def purpose_of(call: Part) -> Purpose:
+    return _PURPOSES.get(_plain_name(call), "other")
+
+
+def command_of(call: Part) -> str:
+    """The shell command, if the call runs one."""
+    return "" if _is_editor(call) else _command(arguments_of(call))
+
+
+def todo_list(call: Part) -> list[str]:
+    """One line for each item, if the call replaces the agent's list of things to do."""
+    if _plain_name(call) not in _TODO_TOOLS:
+        return []
+    items = next((value for value in arguments_of(call).values() if isinstance(value, list)), [])
+    return [
+        f"[{item.get('status', ' ')}] {text}"
+        for item in items
+        if isinstance(item, dict) and (text := item.get("content") or item.get("step") or item.get("description"))
+    ]
+
+
+def reads_secret(call: Part) -> bool:
+    """Whether the call names a secret file, so that its result or the text that it writes may hold the secret."""
+    return secret_read_by(call.text if call.arguments is None else call.arguments) is not None
+
+
+def overwrites_file(call: Part) -> bool:
+    """Whether a call that changes a file gives all of its new content."""
+    arguments = arguments_of(call)
+    verb = _verb(call, arguments).lower()
+    return "write" in verb or "create" in verb or bool(_SHELL_OVERWRITE.search(_command(arguments)[:300]))
+
+
 def file_read(call: Part) -> str | None:
     """The path that a call reads, with a file tool or a plain shell command."""
     arguments = arguments_of(call)
@@ -112,17 +234,44 @@ def files_changed(call: Part) -> Iterator[str]:
         yield path
         return
     yield from _PATCHED_FILE.findall(call.text)
-    yield from (redirected or edited for redirected, edited in _SHELL_WRITE.findall(_command(arguments)))
+    if ">" in (command := _command(arguments)) or "tee" in command or "sed -i" in command:
+        yield from (redirected or edited for redirected, edited in _SHELL_WRITE.findall(command))
+
+
+def _addition(text: str) -> Segment:
+    opening = text[:200].lstrip()
+    return Segment(next((author for author, known in _ADDITIONS.items() if opening.startswith(known)), "client"), text)
+
+
+def _is_tail(text: str, opening: str) -> bool:
+    """Whether the text is one element or one line, with no output after it."""
+    return text.endswith(f"</{opening[1:]}") or "\n" not in text
+
+
+def _persons_words_in_result(purpose: Purpose, text: str, from_cline: bool) -> str:
+    if (from_cline or text.startswith(_QUOTING_OPENINGS)) and (quotation := _quotation(text)):
+        return quotation
+    if text.startswith(_REFUSALS):
+        return reason[1] if (reason := _REASON_FOR_REFUSAL.search(text)) else ""
+    return text.partition(_AFTER_ANSWERS)[0] if purpose == "question" or text.startswith(_ANSWERS) else ""
+
+
+def _plain_name(call: Part) -> str:
+    return call.name.rpartition("__")[2].lower().replace("_", "").replace("-", "")
+
+
+def _is_editor(call: Part) -> bool:
+    return "editor" in call.name or "edit_tool" in call.name
 
 
 def _verb(call: Part, arguments: Json) -> str:
     """An editor tool that takes a path names its action in `command`."""
-    return _command(arguments)[:20] if "editor" in call.name or "edit_tool" in call.name else call.name
+    return _command(arguments)[:20] if _is_editor(call) else call.name
 
 
 def _command(arguments: Json) -> str:
     command = arguments.get("command") or arguments.get("cmd")
-    command = command[-1] if isinstance(command, list) else command
+    command = command[-1] if command and isinstance(command, list) else command
     return command if isinstance(command, str) else ""
 
 

@@ -30,4 +30,12 @@ class Summarise:
     text: str
 
 
-Edit = Drop | Rewrite | Summarise
+@dataclass(frozen=True, slots=True)
+class Insert:
+    """Put a note ahead of the message at this position, which must be the first of its group."""
+
+    position: int
+    text: str
+
+
+Edit = Drop | Rewrite | Summarise | Insert

@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from token_budget.core import markers
+from token_budget.core.conventions import Conventions
 from token_budget.core.draft import ADDED, first_change, start_draft
-from token_budget.core.edits import Drop, Rewrite
+from token_budget.core.edits import Drop, Summarise
 from token_budget.core.errors import TokenBudgetError
 from token_budget.core.fallback import DropOldest, ShortenLatestOutput, cannot_fit, droppable
 from token_budget.core.format import Format
-from token_budget.core.history import Conventions, History, Strategy, Summarizer
+from token_budget.core.history import History, Strategy, Summarizer
 from token_budget.core.progress import checkpoint
 from token_budget.core.protection import DEFAULT_PROTECTION, Protection, protected_origins
 from token_budget.core.repair import Repair, repair
@@ -65,7 +66,9 @@ def compact(transcript: Transcript, format: Format, meter: Meter, plan: Plan) ->
     chained = transcript.preamble.chained
     draft = start_draft(transcript.messages)
     repaired = repair(draft, format, chained=chained)
-    protected = protected_origins(repaired.draft, repaired.grouping.groups, plan.protect, plan.pinned, plan.conventions)
+    protected = protected_origins(
+        repaired.draft, repaired.grouping.groups, _protections(plan), plan.pinned, plan.conventions
+    )
     if chained:
         protected = dict.fromkeys(range(len(transcript.messages)), "items chained to an earlier response") | protected
     setting = Setting(
@@ -100,6 +103,12 @@ def compact(transcript: Transcript, format: Format, meter: Meter, plan: Plan) ->
     return outcome
 
 
+def _protections(plan: Plan) -> Collection[Protection]:
+    """A strategy with `preserve_system=False` asks for instructions to be dropped like any other message."""
+    lifted = any(getattr(strategy, "preserve_system", None) is False for strategy in plan.strategies)
+    return set(plan.protect) - {"instructions"} if lifted else plan.protect
+
+
 def _fit(outcome: Outcome, strategies: Sequence[Strategy], budget_tokens: int, target_tokens: int) -> None:
     least = outcome.stage.after([Drop(tuple(droppable(outcome.stage.view(None))))]).tally
     least_tokens = least.tokens + least.margin_tokens
@@ -107,7 +116,7 @@ def _fit(outcome: Outcome, strategies: Sequence[Strategy], budget_tokens: int, t
         # A target that is out of reach, or barely within it, would cost every group although the budget has room.
         modest_room = (budget_tokens - least_tokens) * target_tokens // (2 * budget_tokens)
         target_tokens = max(target_tokens, least_tokens + modest_room)
-    for strategy in strategies if least_tokens <= budget_tokens else ():
+    for strategy in strategies if least_tokens <= budget_tokens or outcome.stage.setting.summary else ():
         _run(outcome, strategy, target_tokens)
         if outcome.stage.fits(target_tokens):
             return
@@ -129,14 +138,15 @@ def _run(outcome: Outcome, strategy: Strategy, budget_tokens: int | None) -> boo
         return False
     checkpoint()
     after = before.after(edits, overriding_protection=isinstance(strategy, ShortenLatestOutput))
-    if after.tally.tokens >= before.tally.tokens:
+    adds_summary = after.summary_position is not None and before.summary_position is None
+    if after.tally.tokens >= before.tally.tokens and not adds_summary:
         tokens = before.tally.tokens
         outcome.steps.append(
             Step(strategy.type, "not applied: it would save nothing", tokens, tokens, (), (), (), history.notes)
         )
         return False
     removed_runs = [
-        history.render(edit.groups) for edit in edits if history.archiving and not isinstance(edit, Rewrite)
+        history.render(edit.groups) for edit in edits if history.archiving and isinstance(edit, Drop | Summarise)
     ]
     _record(outcome, after, strategy.type, strategy.reason, removed_runs, history)
     return True
@@ -162,7 +172,8 @@ def _record(
         notes = [*notes, f"{count} removed: this model refuses thinking that follows an edit."]
     handles = []
     if before.setting.archiving:
-        unmarked = "\n---\n".join(filter(None, (*after.losses.removed, *after.losses.voided_reasoning)))
+        lost = (*after.losses.removed, *after.losses.voided_reasoning)
+        unmarked = "\n---\n".join(text for text in lost if text and text not in history.secrets)
         runs, rewritten = (
             [(handle, text) for text in texts if text and (handle := history.handle(text))]
             for texts in ((*removed_runs, unmarked), after.losses.rewritten)

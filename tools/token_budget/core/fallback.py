@@ -76,7 +76,7 @@ def shortened_results(history: History, sizes: dict[Spot, int], max_tokens: int)
     for spot, tokens in sizes.items():
         if tokens > max_tokens:
             part = history.part(spot)
-            text = clip(part, max_tokens, history.counter, history.handle(part.text))
+            text = clip(history, part, max_tokens)
             if history.counter.count([text])[0] < tokens:
                 edits.append(Rewrite(*spot, text))
     return edits
@@ -98,6 +98,7 @@ def cannot_fit(stage: Stage, budget_tokens: int) -> CannotFitError:
     for group in stage.groups:
         origins = (stage.draft[position].origin for position in group.positions)
         reason = next((reasons[origin] for origin in origins if origin in reasons), "the turn in progress")
+        reason = "the summary" if stage.summary_position in group.positions else reason
         items[reason] += sum(tally.message_tokens[position] for position in group.positions)
     items["framing"] = tally.tokens - items.total()
     items["margin for the estimate"] = tally.margin_tokens

@@ -1,29 +1,18 @@
 """What a strategy sees."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from token_budget.core import markers
+from token_budget.core.conventions import Conventions
 from token_budget.core.edits import Edit
 from token_budget.core.groups import Group, Spot
-from token_budget.core.markers import handle_for
 from token_budget.core.tally import Tally, TextCounter
 from token_budget.core.transcript import Message, Part
 
 Summarizer = Callable[[str, str], str]
 """Takes instructions and a text, and returns a summary of the text."""
-
-
-class Conventions(Protocol):
-    """What is known of how clients write a conversation. The core is given it, and so names no client."""
-
-    def person_wrote(self, message: Message) -> bool: ...
-
-    def persons_words(self, text: str) -> str: ...
-
-    def file_read(self, call: Part) -> str | None: ...
-
-    def files_changed(self, call: Part) -> Iterator[str]: ...
 
 
 @dataclass(frozen=True)
@@ -38,9 +27,13 @@ class History:
     """The most that `tally.tokens` may be; the margin for an estimate is already taken off."""
     spare_reasoning: frozenset[int]
     """Positions of the messages whose reasoning may be removed while the rest of them stays."""
+    thinking_turn: int | None
+    """The position of the reasoning that opens the tool loop in progress, if it must stay. Notes go ahead of it."""
     counter: TextCounter
     conventions: Conventions
     archiving: bool
+    secrets: frozenset[str]
+    """The texts of the parts that hold a secret file's content. They are never archived, quoted or summarised."""
     measure: Callable[[Sequence[Edit]], int]
     """The tokens that these edits would leave, corrected for a change in the margin: they fit if this is in budget.
 
@@ -56,30 +49,38 @@ class History:
     _handles: dict[str, str] = field(default_factory=dict, repr=False)
     _rendered: dict[tuple[int, ...], str] = field(default_factory=dict, repr=False)
 
+    @property
+    def protected_tokens(self) -> int:
+        """What would be left if every group went that may."""
+        return self.tally.tokens - sum(self.group_tokens) + sum(self.group_tokens[group] for group in self.protected)
+
     def part(self, spot: Spot) -> Part:
         return self.messages[spot.position].parts[spot.part]
 
     def handle(self, text: str) -> str | None:
         """The handle under which a rewritten part's text, or the `render` of removed groups, will be archived."""
-        if self.archiving and text and text not in self._handles:
-            self._handles[text] = handle_for(text)
+        if self.archiving and text and text not in self._handles and text not in self.secrets:
+            self._handles[text] = markers.handle_for(text)
         return self._handles.get(text)
+
+    def cut_marker(self, part: Part, what: str) -> str:
+        """Marks a cut in this part, and says how to get it back. `what` gives its size."""
+        return markers.cut(what, self.handle(part.text), secret=part.text in self.secrets)
 
     def render(self, groups: Iterable[int]) -> str:
         """The groups as plain text, each part whole under a heading."""
         key = tuple(groups)
         if key not in self._rendered:
             messages = (self.messages[position] for group in key for position in self.groups[group].positions)
-            sections = [
-                text for role, parts, _, _ in messages for part in parts for text in (_heading(role, part), part.text)
-            ]
+            sections = [text for message in messages for part in message.parts for text in self._section(message, part)]
             self._rendered[key] = "\n".join(sections)
         return self._rendered[key]
 
-
-def _heading(role: str, part: Part) -> str:
-    heading = f"--- {role if part.kind == 'text' else part.kind} {part.name}".rstrip()
-    return " ".join((heading, *(media.kind for media in part.media))) if part.media else heading
+    def _section(self, message: Message, part: Part) -> tuple[str, str]:
+        heading = f"--- {message.role if part.kind == 'text' else part.kind} {part.name}".rstrip()
+        if part.media:
+            heading += f" {markers.attachments(part.media)}"
+        return heading, self.cut_marker(part, "text") if part.text in self.secrets else part.text
 
 
 class Strategy(Protocol):

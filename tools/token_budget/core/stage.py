@@ -7,11 +7,21 @@ from typing import NamedTuple
 
 from token_budget.core import markers
 from token_budget.core.clipping import whole_cut
-from token_budget.core.draft import Draft, Entry, first_change, in_accepted_order, new_entry, revise, without_reasoning
-from token_budget.core.edits import Edit, Rewrite, Summarise
+from token_budget.core.conventions import Conventions
+from token_budget.core.draft import (
+    ADDED,
+    Draft,
+    Entry,
+    first_change,
+    in_accepted_order,
+    new_entry,
+    revise,
+    without_reasoning,
+)
+from token_budget.core.edits import Edit, Insert, Rewrite, Summarise
 from token_budget.core.format import Format
 from token_budget.core.groups import Group, group_messages
-from token_budget.core.history import Conventions, History, Summarizer
+from token_budget.core.history import History, Summarizer
 from token_budget.core.markers import is_note
 from token_budget.core.protection import opens_turn, turn_opening
 from token_budget.core.tally import Meter, Tally
@@ -72,6 +82,8 @@ class Stage:
     def protected(self) -> frozenset[int]:
         origins, draft = self.setting.protected, self.draft
         positions = {position for position, entry in enumerate(draft) if entry.origin in origins}
+        if self.summary_position is not None:
+            positions.add(self.summary_position)
         if self._thinking_turn:
             # Without the user's message, the turn would open elsewhere. Notes that follow that message can go.
             opener, messages = self._thinking_turn - 1, self.messages
@@ -79,6 +91,23 @@ class Stage:
                 opener -= 1
             positions.add(opener)
         return frozenset(group.id for group in self.groups if not positions.isdisjoint(group.positions))
+
+    @cached_property
+    def summary_position(self) -> int | None:
+        """Where this compaction has put the caller's summary, which must stay whole."""
+        added = (position for position, entry in enumerate(self.draft) if entry.origin == ADDED)
+        summaries = (position for position in added if markers.is_summary(self.messages[position]))
+        return next(summaries, None) if self.setting.summary else None
+
+    @cached_property
+    def secrets(self) -> frozenset[str]:
+        conventions, messages, texts = self.setting.conventions, self.messages, set()
+        for group in self.groups:
+            for call_spot, result in (*group.updates, *group.exchanges):
+                if conventions.reads_secret(call := messages[call_spot.position].parts[call_spot.part]):
+                    texts.add(messages[result.position].parts[result.part].text if result else "")
+                    texts.add(call.text if any(conventions.files_changed(call)) else "")
+        return frozenset(texts - {""})
 
     @cached_property
     def _thinking_turn(self) -> int | None:
@@ -119,9 +148,11 @@ class Stage:
             protected=self.protected,
             budget_tokens=budget_tokens,
             spare_reasoning=self.spare_reasoning,
+            thinking_turn=self._thinking_turn,
             counter=self.setting.meter.counter,
             conventions=self.setting.conventions,
             archiving=self.setting.archiving,
+            secrets=self.secrets,
             measure=measure,
             summarizer=self.setting.summarizer,
             summary=self.setting.summary,
@@ -162,19 +193,18 @@ class _Revision:
         if isinstance(edit, Rewrite):
             self._rewrite(edit.position, edit.part, edit.text)
             return
+        if isinstance(edit, Insert):
+            self._insert(edit.position, edit.text)
+            return
         groups = [self._stage.groups[group] for group in edit.groups if group not in self._protected]
         for group in groups:
             self._drop(group)
         if groups and isinstance(edit, Summarise):
-            position = min(group.positions[0] for group in groups)
-            if self._thinking_turn is not None:  # A user message inside the turn would start a new one.
-                position = min(position, self._thinking_turn)
-            entry = new_entry(self._stage.setting.format, "user", edit.text, self._stage.messages[0])
-            self._inserted.setdefault(position, []).append(entry)
+            self._insert(min(group.positions[0] for group in groups), edit.text)
 
     def draft(self) -> Draft:
         for position, changes in self._changes.items():
-            self._keep_a_voice(self._stage.messages[position], changes)
+            self._leave_marker_if_emptied(self._stage.messages[position], changes)
         return revise(self._stage.draft, self._stage.setting.format, self._changes, self._inserted, self._dropped)
 
     def losses(self) -> Losses:
@@ -186,14 +216,20 @@ class _Revision:
                 (removed if text is None else rewritten).append(messages[position].parts[number].text)
         return Losses(rewritten, removed)
 
+    def _insert(self, position: int, text: str) -> None:
+        if self._thinking_turn is not None:  # A user message inside the turn would start a new one.
+            position = min(position, self._thinking_turn)
+        entry = new_entry(self._stage.setting.format, "user", text, self._stage.messages[0])
+        self._inserted.setdefault(position, []).append(entry)
+
     def _drop(self, group: Group) -> None:
-        if self._thinking_turn not in group.positions:
+        if not group.anchored and self._thinking_turn not in group.positions:
             self._dropped.update(group.positions)
             return
-        for _, result in group.exchanges:
+        for _, result in (*group.updates, *group.exchanges):
             if result and self._stage.tally.part_tokens[result.position][result.part] > markers.MARKER_TOKENS:
                 part = self._stage.messages[result.position].parts[result.part]
-                self._rewrite(*result, whole_cut(part.text, self._handle(part.text), len(part.media)))
+                self._rewrite(*result, whole_cut(self._history, part))
 
     def _rewrite(self, position: int, number: int, text: str) -> None:
         part = self._stage.messages[position].parts[number]
@@ -205,14 +241,15 @@ class _Revision:
         elif not part.sealed:
             self._changes.setdefault(position, {})[number] = text if part.kind in ("call", "result") else text or None
 
-    def _keep_a_voice(self, message: Message, changes: dict[int, str | None]) -> None:
-        """Reasoning must be followed by what it led to, so the last of that becomes a marker and stays."""
+    def _leave_marker_if_emptied(self, message: Message, changes: dict[int, str | None]) -> None:
+        """Providers refuse reasoning that nothing follows, so the last removed part becomes a marker instead."""
         kept = {part.kind for number, part in enumerate(message.parts) if changes.get(number, "") is not None}
         if kept == {"reasoning"} or (not kept and self._stage.setting.format.split_replies):
             number = max(changes)
             part = message.parts[number]
             if part.kind != "reasoning":
-                changes[number] = whole_cut(part.text, self._handle(part.text), len(part.media))
+                changes[number] = whole_cut(self._history, part)
 
-    def _handle(self, text: str) -> str | None:
-        return markers.handle_for(text) if self._stage.setting.archiving else None
+    @cached_property
+    def _history(self) -> History:
+        return self._stage.view(None)

@@ -7,6 +7,12 @@ from itertools import repeat
 
 LONGEST_LINE_CHARS = 600
 
+_LONGEST_PARAGRAPH_CHARS = 5_000
+_SHORT_LINE_CHARS = 100
+_LONGEST_ITEM_CHARS = 260
+_ITEM = re.compile(r"\s*(?:[-*•|]|\d+[.)]) ")
+# A very short sentence, such as "Done.", stays with the next one.
+_SENTENCE = re.compile(r""".{30,}?(?:(?<!e\.g|i\.e| vs)[.!?][*")]* +(?=[A-Z`*"(\[])|[。！？](?!\n))|.+""", re.DOTALL)
 _LINE_PART = re.compile(
     r""".{1,240}\Z                                    # the rest
       | .{40,240}?(?:[.!?]\ |[。！？\r]|\\n|[}\]],)   # a sentence, an escaped line or a JSON record
@@ -33,3 +39,20 @@ def line_contents(pieces: Sequence[str]) -> list[str]:
     """Each piece without its line number, diff sign and outer space: the same however a tool displayed it."""
     lines = map(str.replace, pieces, repeat("\n"), repeat(" "))  # One search of them all is twice as fast.
     return list(map(str.rstrip, _AFTER_GUTTER.findall("\n".join([*lines, ""]))))
+
+
+def split_sentences(text: str) -> list[str]:
+    """Pieces that join to exactly `text`: sentences, but whole lines for code, tables and short list items."""
+    pieces, is_code = [], False
+    for line in split_pieces(text, _LONGEST_PARAGRAPH_CHARS):
+        is_code ^= "```" in line and line.lstrip().startswith("```")
+        if is_code or len(line) < _SHORT_LINE_CHARS or (len(line) < _LONGEST_ITEM_CHARS and _ITEM.match(line)):
+            pieces += split_pieces(line) if len(line) > LONGEST_LINE_CHARS else (line,)
+        else:
+            sentences = _SENTENCE.findall(line)
+            pieces += (
+                [piece for sentence in sentences for piece in split_pieces(sentence)]
+                if len(line) > LONGEST_LINE_CHARS
+                else sentences
+            )
+    return pieces

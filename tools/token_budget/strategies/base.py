@@ -1,7 +1,7 @@
 """What strategies have in common."""
 
-from collections.abc import Iterable, Sequence
-from typing import ClassVar, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -19,6 +19,11 @@ class StrategyModel(BaseModel):
 
     rare_options: ClassVar[tuple[str, ...]] = ()
     """Left out of the tool's description, which every request pays for."""
+
+    def with_defaults(self, shared: Mapping[str, Any]) -> Self:
+        """A copy in which the options that it has, and that were not set, take these values."""
+        unset = type(self).model_fields.keys() - self.model_fields_set
+        return self.model_copy(update={name: value for name, value in shared.items() if value and name in unset})
 
 
 def all_but_last(items: Sequence[Item], kept: int) -> Sequence[Item]:
@@ -40,6 +45,11 @@ def editable_results(history: History, groups: Iterable[int]) -> dict[Spot, int]
         result: history.tally.part_tokens[result.position][result.part]
         for group in groups
         if group not in history.protected
-        for _, result in history.groups[group].exchanges
+        for _, result in (*history.groups[group].updates, *history.groups[group].exchanges)
         if result and not history.part(result).sealed
     }
+
+
+def is_full_reread(earlier: str, later: str) -> bool:
+    """A second read may only say that the file is unchanged, and then the first is still the only copy."""
+    return 2 * len(later) > len(earlier) and later.count("\n") >= min(earlier.count("\n"), 2)

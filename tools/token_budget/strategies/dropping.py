@@ -1,7 +1,7 @@
 """The strategies that drop whole groups."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
@@ -17,8 +17,11 @@ from token_budget.strategies.base import StrategyModel, all_but_last, dropping, 
 class SlidingWindow(StrategyModel):
     """Keeps the newest non-system groups."""
 
+    rare_options: ClassVar[tuple[str, ...]] = ("preserve_system",)
+
     type: Literal["sliding_window"] = "sliding_window"
     keep_last_groups: PositiveInt
+    preserve_system: bool | None = None
 
     @property
     def reason(self) -> str:
@@ -26,7 +29,11 @@ class SlidingWindow(StrategyModel):
 
     def propose(self, history: History) -> Sequence[Edit]:
         conversation = [group.id for group in history.groups if group.kind != "system"]
-        return dropping(history, range(min(conversation[-self.keep_last_groups :], default=0)))
+        gone = conversation[: -self.keep_last_groups]
+        if not self.preserve_system:
+            end = len(history.groups) if self.preserve_system is False else min(conversation[len(gone) :], default=0)
+            gone += (group.id for group in history.groups[:end] if group.kind == "system")
+        return dropping(history, sorted(gone))
 
 
 class SelectiveToolCalls(StrategyModel):
@@ -46,10 +53,13 @@ class SelectiveToolCalls(StrategyModel):
 class Truncation(StrategyModel):
     """Past `max_n` messages or tokens, drops the oldest groups down to `compact_to`."""
 
+    rare_options: ClassVar[tuple[str, ...]] = ("preserve_system",)
+
     type: Literal["truncation"] = "truncation"
     max_n: PositiveInt
     compact_to: PositiveInt
     unit: Literal["messages", "tokens"] = "messages"
+    preserve_system: bool | None = None
 
     @model_validator(mode="after")
     def _target_is_below_trigger(self) -> Self:
@@ -70,8 +80,9 @@ class Truncation(StrategyModel):
         for group in droppable(history):
             if size <= self.compact_to:
                 break
-            dropped.append(group)
-            size -= sizes[group]
+            if not (self.preserve_system and history.groups[group].kind == "system"):
+                dropped.append(group)
+                size -= sizes[group]
         return dropping(history, dropped)
 
 

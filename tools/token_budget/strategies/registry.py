@@ -36,8 +36,7 @@ STRATEGIES: dict[str, type[StrategyModel]] = {model.model_fields["type"].default
 
 def read_strategies(given: Sequence[Any] | None, max_summary_tokens: int | None, config: Config) -> Sequence[Strategy]:
     """Each is an object with `type` and options, a bare type, or in Python anything with `propose`."""
-    if given is None:
-        return DEFAULT_CHAIN
+    given = DEFAULT_CHAIN if given is None else given
     if len(given) > MAX_STRATEGIES:
         raise LimitError(f"The chain has {len(given):,} strategies, and the limit is {MAX_STRATEGIES}.")
     chain = [_read(spec, f"strategies[{number}]") for number, spec in enumerate(given)]
@@ -45,7 +44,7 @@ def read_strategies(given: Sequence[Any] | None, max_summary_tokens: int | None,
         "max_summary_tokens": max_summary_tokens,
         "chunk_tokens": config.summarizer.chunk_tokens if config.summarizer else None,
     }
-    return [each.with_defaults(shared) if isinstance(each, Summarization) else each for each in chain]
+    return [cast(Strategy, each.with_defaults(shared)) if isinstance(each, StrategyModel) else each for each in chain]
 
 
 def _read(spec: Any, place: str) -> Strategy:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -13,7 +13,7 @@ from token_budget.core.edits import Edit, Rewrite, Summarise
 from token_budget.core.fallback import shortened_results
 from token_budget.core.history import History
 from token_budget.core.transcript import Part
-from token_budget.strategies.base import StrategyModel, all_but_last, editable_results, tool_groups
+from token_budget.strategies.base import StrategyModel, all_but_last, editable_results, is_full_reread, tool_groups
 
 
 class MaskToolResults(StrategyModel):
@@ -29,10 +29,7 @@ class MaskToolResults(StrategyModel):
     def propose(self, history: History) -> Sequence[Edit]:
         results = editable_results(history, all_but_last(tool_groups(history), self.keep_last))
         parts = {spot: history.part(spot) for spot, tokens in results.items() if tokens > markers.MARKER_TOKENS}
-        return [
-            Rewrite(*spot, whole_cut(part.text, history.handle(part.text), len(part.media)))
-            for spot, part in parts.items()
-        ]
+        return [Rewrite(*spot, whole_cut(history, part)) for spot, part in parts.items()]
 
 
 class TruncateToolResults(StrategyModel):
@@ -61,7 +58,7 @@ class Deduplicate(StrategyModel):
     def propose(self, history: History) -> Sequence[Edit]:
         editable = editable_results(history, tool_groups(history))
         outputs: set[str] = set()
-        reads: set[tuple[str, str]] = set()
+        reads: dict[tuple[str, str], str] = {}
         edits: list[Edit] = []
         for group in reversed(history.groups):
             for call_spot, spot in reversed(group.exchanges):
@@ -71,13 +68,14 @@ class Deduplicate(StrategyModel):
                 if result.media or result.failed:
                     continue
                 read = (call.name, _what_was_asked(call)) if history.conventions.file_read(call) else None
-                why = "repeated" if result.text in outputs else "read again" if read in reads else None
+                is_read_again = read in reads and is_full_reread(result.text, reads[read])
+                why = "repeated" if result.text in outputs else "read again" if is_read_again else None
                 if why and spot in editable:
-                    stub = whole_cut(result.text, history.handle(result.text))
+                    stub = whole_cut(history, result)
                     edits.append(Rewrite(*spot, f"{stub} ({why} later)"))
                 outputs.add(result.text)
-                if read:
-                    reads.add(read)
+                if read and not is_read_again:
+                    reads[read] = result.text
         return edits
 
 
@@ -86,14 +84,16 @@ def _what_was_asked(call: Part) -> str:
 
 
 _CALL_CHARS = 120
-_TEXT_CHARS = 160
 
 
 class ToolResultCompaction(StrategyModel):
     """Collapses older tool groups into a short trace of what was called and what came back."""
 
+    rare_options: ClassVar[tuple[str, ...]] = ("max_result_chars",)
+
     type: Literal["tool_result_compaction"] = "tool_result_compaction"
     keep_last_tool_call_groups: NonNegativeInt = 1
+    max_result_chars: PositiveInt = 160
 
     @property
     def reason(self) -> str:
@@ -114,13 +114,20 @@ class ToolResultCompaction(StrategyModel):
         for _, neighbours in groupby(enumerate(older), lambda found: found[1] - found[0]):
             run = tuple(group for _, group in neighbours)
             calls = sum(len(history.groups[group].exchanges) for group in run)
-            trace = markers.quoted("\n".join(line for group in run for line in _trace(history, group)))
+            trace = markers.quoted(
+                "\n".join(line for group in run for line in _trace(history, group, self.max_result_chars))
+            )
             handle = history.handle(history.render(run))
             edits.append(Summarise(run, markers.note(markers.counted(calls, "tool call"), handle, trace)))
         return edits
 
 
-def _trace(history: History, group: int) -> Iterator[str]:
-    for call, result in history.groups[group].exchanges:
-        output = one_line(history.part(result).text, _TEXT_CHARS) if result else ""
-        yield f"{brief_call(history.part(call), _CALL_CHARS)} → {output}"
+def _trace(history: History, group: int, max_result_chars: int) -> Iterator[str]:
+    for call_spot, result_spot in history.groups[group].exchanges:
+        call, result = history.part(call_spot), history.part(result_spot) if result_spot else Part("result", "")
+        asked = call.name if call.text in history.secrets else brief_call(call, _CALL_CHARS)
+        if result.text in history.secrets:
+            yield f"{asked} → {whole_cut(history, result)}"
+        else:
+            media = markers.cut(markers.attachments(result.media), None) if result.media else ""
+            yield f"{asked} → {one_line(result.text, max_result_chars)} {media}".rstrip()

@@ -1,107 +1,49 @@
 """Chooses the pieces to keep, and adjusts the choice until the measured result fits the budget."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from token_budget.core.edits import Edit
+from token_budget.core.edits import Edit, Insert
 from token_budget.core.history import History
-from token_budget.core.protection import last_group, turn_opening
 from token_budget.selection.picker import Candidates, Ranking, rank
-from token_budget.selection.words import Flags, sum_by
-from token_budget.strategies.distill.layout import Layout, ScoredHistory, reserved_answers, reserved_groups
-from token_budget.strategies.distill.notes import is_gap_note, note_text
-from token_budget.strategies.distill.passages import Genre, read_passages, text_results
+from token_budget.selection.words import Flags
+from token_budget.strategies.distill.layout import Layout
+from token_budget.strategies.distill.passages import read_passages
+from token_budget.strategies.distill.placement import place
 from token_budget.strategies.distill.rendering import Renderer
+from token_budget.strategies.distill.signals import Signals
 from token_budget.strategies.distill.table import PieceTable
 from token_budget.strategies.distill.worth import appraise
-
-_DEEP_CUT = 0.2
-"""Below this share of the unprotected tokens, the frames of old calls cost more than the lines that they hold."""
-_QUOTED_SHARE = 0.23
-"""Of the room. The rest stays under real calls."""
-_UNQUOTED_LATEST_GROUPS = 3
-_FINE_STEP, _COARSE_STEP = 0.8, 0.55
-"""For the picker. A fine ranking takes twice as long, and pays only in a deep cut."""
-_LABEL_TOKENS = 8
-_ROOM_PER_NOTE = 1_000
-
-
-def distilled(history: History, budget_tokens: int, focus: str) -> Sequence[Edit]:
-    """Edits that come close to the budget. Where none can, the deepest cut, for the engine to go on from."""
-    open_tokens = sum(tokens for group, tokens in enumerate(history.group_tokens) if group not in history.protected)
-    room = max(budget_tokens - (history.tally.tokens - open_tokens), 0)
-    if not (passages := read_passages(history)):
-        return []
-    scored = _scored(history, PieceTable(passages), room, focus)
-    notes = [group.id for group in history.groups if is_gap_note(note_text(history, group))]
-    quoted = _flags(history, notes) & ~scored.required
-    if is_deep := room < open_tokens * _DEEP_CUT:
-        quoted |= _better_quoted(scored, quoted, room)
-    layout, renderer = Layout(scored, quoted), Renderer(history, scored.table, 1 + room // _ROOM_PER_NOTE)
-    price_step = _FINE_STEP if is_deep else _COARSE_STEP
-    fitter = Fitter(history, budget_tokens, room, price_step, lambda picked: renderer.edits(layout.choice(picked)))
-    return fitter.fit(layout.candidates())
-
-
-def _scored(history: History, table: PieceTable, room: int, focus: str) -> ScoredHistory:
-    results = text_results(history)
-    protected, reserved = _flags(history, history.protected), _flags(history, reserved_groups(history, room, results))
-    attached = table.spread([history.part(passage.origin.spot).kind == "media" for passage in table.passages]) > 0
-    bound = table.bound | (reserved[table.group] & (attached | (table.source == Genre.USER)))
-    answers = reserved_answers(history, room, results, sum_by(table.group, table.costs * bound, len(protected)))
-    required = protected | reserved | _flags(history, answers + _undroppable(history))
-    follows = _flags(history, results)
-    required[:-1] |= (follows & required)[1:]
-    steps = np.arange(len(required)) - (follows & ~required & ~np.roll(protected, 1))
-    return ScoredHistory(
-        history, table, appraise(history, table, protected[table.group], focus), required, bound, steps
-    )
-
-
-def _undroppable(history: History) -> list[int]:
-    """The newest group, and the one whose reasoning opens the tool loop in progress."""
-    last, opening = last_group(history.groups), turn_opening(history.messages)
-    found = [last.id] if last else []
-    if opening is not None and history.messages[opening].has("reasoning") and opening not in history.spare_reasoning:
-        found += [group.id for group in history.groups if opening in group.positions]
-    return found
-
-
-def _better_quoted(scored: ScoredHistory, notes: Flags, room: int) -> Flags:
-    """The old groups to quote in a note, since their messages cost more than the few lines wanted from them."""
-    table, count = scored.table, len(notes)
-    # A group with a picture would lose it.
-    eligible = ~scored.required & (sum_by(table.group, table.comes_from(Genre.USER, Genre.MEDIA), count) == 0)
-    eligible[-_UNQUOTED_LATEST_GROUPS:] = False
-    trial = Layout(scored, eligible | notes)
-    choice = trial.choice(rank(trial.candidates(), room, _COARSE_STEP).within(room))
-    step = scored.steps[table.group]
-    tokens = sum_by(step, table.costs * choice.pieces, count)
-    tokens += sum_by(step[table.starts], choice.excerpts, count) * _LABEL_TOKENS
-    tokens *= eligible
-    saved = Layout(scored, notes).structure_costs()[0][:count]
-    order = np.argsort(tokens / saved, kind="stable")
-    eligible[order[np.cumsum(tokens[order]) > room * _QUOTED_SHARE]] = False
-    return eligible
-
-
-def _flags(history: History, groups: Collection[int]) -> Flags:
-    flags = np.zeros(len(history.groups), np.bool_)
-    flags[list(groups)] = True
-    return flags
-
 
 # Shares of the room.
 _CLOSE_ENOUGH = 0.018
 _WORTH_ANOTHER_RANKING = 0.03
-_USUAL_OVERESTIMATE = 0.025
-_RANKED_BEYOND = 0.12
+_USUAL_OVERESTIMATE = 0.0
+_RANKED_BEYOND = 0.15
 
+_PRICE_STEP = 0.75
 _MOST_RANKINGS = 3
 _MOST_TRIALS = 8
+
+
+def distilled(history: History, budget_tokens: int, focus: str, summary: Insert | None) -> Sequence[Edit]:
+    """Edits that come close to the budget. Where none can, the deepest cut, for the engine to go on from."""
+    leading = [summary] if summary else []
+    (summary_tokens,) = history.counter.count([summary.text]) if summary else (0,)
+    room = max(budget_tokens - history.protected_tokens - summary_tokens, 0)
+    if not (passages := read_passages(history, summary.text if summary else "")):
+        return leading
+    signals = Signals(table := PieceTable(passages))
+    staying = np.isin(table.group, list(history.protected))
+    if summary:
+        staying |= table.passage == len(passages) - 1
+    layout = Layout(history, signals, place(history, signals, room, bool(summary)))
+    renderer = Renderer(history, table, room)
+    fitter = _Fitter(history, budget_tokens, room, lambda picked: [*leading, *renderer.edits(layout.choice(picked))])
+    return fitter.fit(layout.candidates(appraise(signals, staying, focus, bool(summary)), room))
 
 
 class Trial(NamedTuple):
@@ -111,23 +53,24 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fitter:
+class _Fitter:
+    """The picker's costs are estimates, so each choice is rendered and counted, and the allowance corrected."""
+
     history: History
     budget_tokens: int
     room: int
-    price_step: float
     render: Callable[[Flags], Sequence[Edit]]
 
     def fit(self, candidates: Candidates) -> Sequence[Edit]:
         """If even the required pieces are over budget, their edits."""
-        ranking = rank(candidates, self.room * (1 + _RANKED_BEYOND), self.price_step)
+        ranking = rank(candidates, self.room * (1 + _RANKED_BEYOND), _PRICE_STEP)
         best = self._best_of(ranking, self.room * (1 + _USUAL_OVERESTIMATE))
         # A large piece can stop a ranking short, and reasoning that lapses frees more than was planned.
         for _ in range(_MOST_RANKINGS - 1):
             if best.spare_tokens <= self.room * _WORTH_ANOTHER_RANKING:
                 break
             allowance = ranking.spent[best.picked.sum() - ranking.required.sum()] + best.spare_tokens
-            ranking = rank(replace(candidates, required=best.picked), allowance, self.price_step)
+            ranking = rank(replace(candidates, required=best.picked), allowance, _PRICE_STEP)
             best = self._best_of(ranking, allowance)
         return best.edits
 

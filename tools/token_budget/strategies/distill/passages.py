@@ -1,297 +1,317 @@
-"""Reads a history as passages: texts whose lines are kept or cut one by one."""
+"""Reads a history as passages: stretches of text with one author and one genre, split into lines or sentences."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
-from token_budget.core.calls import arguments_of, one_line
-from token_budget.core.groups import Group, Spot
+from token_budget.core import markers
+from token_budget.core.calls import one_line
+from token_budget.core.conventions import Author, Segment
+from token_budget.core.groups import Exchange, Group, Spot
 from token_budget.core.history import History
-from token_budget.core.markers import is_note
 from token_budget.core.progress import checkpoint
-from token_budget.core.transcript import Json, Location, Part
-from token_budget.selection.pieces import LONGEST_LINE_CHARS, split_pieces
-from token_budget.strategies.distill.notes import excerpts_in, is_gap_note, note_text
+from token_budget.core.transcript import Part
+from token_budget.selection.pieces import split_pieces, split_sentences
+from token_budget.selection.records import split_records
+from token_budget.strategies.distill import notes
+from token_budget.strategies.distill.actions import Action, read_action
 
+_MANY_LINES, _TINY_LINE_CHARS = 10_000, 16
+_LONGEST_RECORD_CHARS = 800
+_SHORT_PATH_PARTS = 3
 _FENCED_LINE = re.compile(r"^```\w*\n(.+)", re.MULTILINE)
+_RECORD_ID = re.compile(r'\s*\{\s*"\w*(?:id|Id|ID)": ?("[^"]+"|\d+)')
+
+
+class Genre(IntEnum):
+    """What kind of text a passage is."""
+
+    PERSON = 0
+    AGENT = 1
+    REPORT = 2
+    """A subagent's findings."""
+    PLAN = 3
+    INSTRUCTIONS = 4
+    """A skill's or a project's."""
+    SUMMARY = 5
+    TODOS = 6
+    SUBJECT = 7
+    """What a call is about, for its label: the start of its command, the end of its path, or its short arguments."""
+    PATH = 8
+    """The whole path. If it is kept, it takes the place of the subject."""
+    SCRIPT = 9
+    """The rest of a long command."""
+    WRITTEN = 10
+    REPLACED = 11
+    """The text that an edit looks for."""
+    ARGUMENT = 12
+    READ = 13
+    SEARCH = 14
+    ECHO = 15
+    """The result of an edit."""
+    OUTPUT = 16
+    CLIENT = 17
+    """Notifications and reminders that a client sent in the user's name."""
+    ENVELOPE = 18
+    REASONING = 19
+    MEDIA = 20
+    SECRET = 21
+
+
+PROSE = (Genre.PERSON, Genre.AGENT, Genre.REPORT, Genre.PLAN, Genre.INSTRUCTIONS, Genre.SUMMARY)
+CALLS = (Genre.SUBJECT, Genre.PATH, Genre.SCRIPT, Genre.WRITTEN, Genre.REPLACED, Genre.ARGUMENT)
+RESULTS = (Genre.READ, Genre.SEARCH, Genre.ECHO, Genre.OUTPUT)
+
+_GENRES: dict[Author, Genre] = {
+    "person": Genre.PERSON,
+    "subagent": Genre.REPORT,
+    "instructions": Genre.INSTRUCTIONS,
+    "client": Genre.CLIENT,
+    "envelope": Genre.ENVELOPE,
+}
+_SPEAKERS = {Genre.PERSON: "user", Genre.AGENT: "assistant", Genre.SUMMARY: "summary", Genre.REPORT: "subagent"}
+_SPOKEN_GENRES = {speaker: genre for genre, speaker in _SPEAKERS.items()}
+
+
+@dataclass(slots=True, eq=False)
+class Event:
+    """One thing that happened: a message's text, or a call with its result. A note quotes it under one label."""
+
+    group: int
+    time: float
+    """In steps since the start. An earlier note takes as long as the steps that it stands for."""
+    speaker: str
+    action: Action = field(default_factory=Action)
+    outcome: str = ""
+    record: str = ""
+    """The id of the record that the result shows, if it is one."""
+    is_reply: bool = False
+    """Whether the agent ended a turn with it."""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome.startswith(("refused", "failed", "exit")) and self.outcome != "exit 0"
+
+
+class Passage(NamedTuple):
+    event: Event
+    genre: Genre
+    pieces: list[str]
+    tokens: float
+    spot: Spot | None
+    """The part that may be shortened where it stands. A call has none: models copy markers from their own calls."""
+    is_result: bool = False
+    heads: Sequence[int] = ()
+    """For records, as in `Records`."""
+
+
+def read_passages(history: History, summary: str = "") -> list[Passage]:
+    """In order, each result after its call. A new summary comes last, and earlier ones are then left out."""
+    reader = _Reader(history)
+    for group in history.groups:
+        if group.id % 1_000 == 0:
+            checkpoint()
+        if not (summary and markers.is_summary(history.messages[group.positions[0]])):
+            reader.read(group)
+    reader.add(Event(len(history.groups) - 1, reader.time, "summary"), Genre.SUMMARY, summary, 0)
+    return reader.passages
 
 
 def text_results(history: History) -> frozenset[int]:
-    """The groups that hold, in the user's name, the output of a call that the group before wrote as text."""
+    """The user groups that hold a tool's output, in a harness that sends calls and results as plain messages."""
     if any(group.exchanges for group in history.groups):
         return frozenset()
     return frozenset(
         group.id
         for before, group in pairwise(history.groups)
         if (before.kind, group.kind) == ("assistant_text", "user")
-        and not is_note(message := history.messages[group.positions[0]])
+        and not markers.is_note(message := history.messages[group.positions[0]])
         and not history.conventions.person_wrote(message)
     )
 
 
-def text_subject(history: History, result: int, max_chars: int) -> str:
-    """The command in the call's last code block or, without one, the words that open its result."""
-    call, output = (history.messages[history.groups[group].positions[-1]].text for group in (result - 1, result))
-    commands = _FENCED_LINE.findall(call)
-    return one_line(commands[-1] if commands else output.partition("\n")[0], max_chars)
+class _Reader:
+    def __init__(self, history: History) -> None:
+        self._history, self._conventions = history, history.conventions
+        self._text_results = text_results(history)
+        self._paths_by_ending: dict[str, str] = {}
+        self.passages: list[Passage] = []
+        self.time = 0.0
 
+    def read(self, group: Group) -> None:
+        self.time += 1
+        if notes.is_gap_note(note := notes.note_text(self._history, group)):
+            self._read_note(group, note)
+            return
+        for position in group.positions:
+            for number, part in enumerate(self._history.messages[position].parts):
+                if part.kind not in ("call", "result"):
+                    self._read_part(group, Spot(position, number), part)
+        for exchange in group.exchanges:
+            self._read_exchange(group, exchange)
 
-_LONGEST_COLLECTION = 12
-_DEEPEST = 6
-
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True).encode
-
-
-class Value(NamedTuple):
-    """A string in the arguments, or a long list or object written with one entry on each line."""
-
-    at: Location
-    key: str
-    """The name of the nearest field that holds it."""
-    text: str
-    is_collection: bool = False
-
-
-def values_in(holder: Json | list[Any], at: Location = (), key: str = "") -> Iterator[Value]:
-    for step, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
-        name = step if isinstance(step, str) else key
-        if isinstance(value, str):
-            yield Value((*at, step), name, value)
-        elif isinstance(value, dict | list):
-            if len(value) > _LONGEST_COLLECTION or len(at) >= _DEEPEST:
-                entries = value.items() if isinstance(value, dict) else value
-                yield Value((*at, step), name, "\n".join(map(_to_json, entries)), True)
-            else:
-                yield from values_in(value, (*at, step), name)
-
-
-def with_values(arguments: Json, replacements: Mapping[Location, Any]) -> str:
-    """The arguments as JSON text, with these values replaced."""
-    # Half a surrogate pair can only be sent as an escape.
-    return _to_json(_replaced(arguments, replacements)).encode(errors="backslashreplace").decode()
-
-
-def thinned(arguments: Json, at: Location, entries: Iterable[int | str]) -> Json | list[Any]:
-    """The collection at a location, with only the entries at these indexes and these markers between them."""
-    collection: Any = arguments
-    for step in at:
-        collection = collection[step]
-    if isinstance(collection, list):
-        return [collection[entry] if isinstance(entry, int) else entry for entry in entries]
-    items = list(collection.items())
-    return dict(items[entry] if isinstance(entry, int) else (f"…{n}", entry) for n, entry in enumerate(entries))
-
-
-def _replaced(value: Any, replacements: Mapping[Location, Any]) -> Any:
-    if () in replacements:
-        return replacements[()]
-    copy = value.copy()
-    for step in {at[0] for at in replacements}:
-        copy[step] = _replaced(value[step], {at[1:]: new for at, new in replacements.items() if at[0] == step})
-    return copy
-
-
-QUOTABLE_CHARS = 30
-"""A shorter line, such as `return nil`, is no use on its own."""
-
-_SHORT_VALUE_CHARS = 160
-_SMALL_PART_TOKENS = 30
-_SUBJECT_CHARS = 70
-_OPENING_CHARS = 40
-"""A reply that stays keeps at least this much of its start, which is more than a heading or "Done."."""
-_LONGEST_SPOKEN_CHARS = 240
-"""A longer line of a message is a paragraph, and is kept or cut by the sentence."""
-_MANY_LINES, _TINY_LINE_CHARS = 10_000, 16
-_COMMAND_KEYS = frozenset(("command", "cmd", "script", "query"))
-_REPLACED_KEY = re.compile(r"old|search|find", re.IGNORECASE)
-_SEARCH = re.compile(r"grep|search|glob|\b(?:rg|find|ls|list|tree)(?![a-z])")
-_FILE_NAME = re.compile(r"(?<![\w-])[\w-]{2,80}+\.[a-z]{1,5}+(?![\w/(.])")
-
-
-class Genre(IntEnum):
-    """Where a passage comes from."""
-
-    USER = 0
-    AGENT = 1
-    COMMAND = 2
-    SETTING = 3
-    """A call's short arguments."""
-    WRITTEN = 4
-    REPLACED = 5
-    """The text that an edit looks for."""
-    ARGUMENT = 6
-    READ = 7
-    SEARCH = 8
-    ECHO = 9
-    """The result of an edit."""
-    OUTPUT = 10
-    REASONING = 11
-    MEDIA = 12
-    EXCERPT = 13
-    """Quoted in the note of an earlier compaction."""
-
-
-CALLS = (Genre.COMMAND, Genre.SETTING, Genre.WRITTEN, Genre.REPLACED, Genre.ARGUMENT)
-RESULTS = (Genre.READ, Genre.SEARCH, Genre.ECHO, Genre.OUTPUT)
-
-
-class Origin(NamedTuple):
-    """The part that a passage is from, or the excerpt of an earlier note."""
-
-    group: int
-    spot: Spot
-    label: str
-    """Introduces its lines where a note quotes them."""
-    tool: str = ""
-    file: str = ""
-    """The name of the file that its call is about."""
-    edits: bool = False
-    """Whether it is a call that changed that file."""
-    call: Spot | None = None
-    """The call that it answers."""
-
-
-class Passage(NamedTuple):
-    origin: Origin
-    source: Genre
-    pieces: list[str]
-    tokens: float
-    bound: int
-    """How many of the first pieces stay for as long as the group does."""
-    value: Value | None = None
-    """The argument that it is."""
-    heads: bool = False
-    """Whether its first piece completes the label: a call's command or path, or the whole of an earlier label."""
-
-
-def read_passages(history: History) -> list[Passage]:
-    """Group by group, with each result after its call. None is empty."""
-    passages: list[Passage] = []
-    results = text_results(history)
-    for group in history.groups:
-        if group.id % 1_000 == 0:
-            checkpoint()
-        note = note_text(history, group)
-        if is_gap_note(note) and group.id not in history.protected:
-            passages += _excerpted(history, group, note)
-            continue
-        found = [*_spoken(history, group, results), *_exchanged(history, group)]
-        if note or group.id in history.protected:  # A cut in a summary could cost a line its quotation mark.
-            found = [passage._replace(bound=len(passage.pieces)) for passage in found]
-        passages += (passage for passage in found if passage.pieces)
-    return passages
-
-
-def _excerpted(history: History, group: Group, note: str) -> Iterator[Passage]:
-    tokens_per_char = history.group_tokens[group.id] / len(note)
-    for label, lines in excerpts_in(note):
-        origin = Origin(group.id, Spot(group.positions[0], 0), "")
-        pieces = [f"{line}\n" for line in (label, *lines)]
-        yield Passage(origin, Genre.EXCERPT, pieces, sum(map(len, pieces)) * tokens_per_char, 0, heads=True)
-
-
-def _spoken(history: History, group: Group, results: frozenset[int]) -> Iterator[Passage]:
-    for position in group.positions:
-        message = history.messages[position]
-        for number, part in enumerate(message.parts):
-            if part.kind in ("call", "result"):
-                continue
-            origin = Origin(group.id, Spot(position, number), message.role)
-            tokens = history.tally.part_tokens[position][number]
-            if part.kind == "text" and group.id in results:
-                label = f"result: {text_subject(history, group.id, _SUBJECT_CHARS)}"
-                yield from _of_text(history, origin._replace(label=label), Genre.OUTPUT)
-            elif part.kind == "text":
-                yield from _of_text(history, origin, Genre.AGENT if message.role == "assistant" else Genre.USER)
-            elif part.kind == "media":
-                yield Passage(origin, Genre.MEDIA, [""], tokens, int(part.sealed))
-            elif part.kind != "reasoning":
-                pieces = split_pieces(part.text) or [""]
-                yield Passage(origin._replace(label="provider's tool"), Genre.OUTPUT, pieces, tokens, len(pieces))
-            else:
-                is_spare = tokens > 0 and position in history.spare_reasoning
-                yield Passage(origin, Genre.REASONING, [part.text], tokens, int(not is_spare))
-
-
-def _exchanged(history: History, group: Group) -> Iterator[Passage]:
-    for call_spot, result_spot in group.exchanges:
-        call = history.part(call_spot)
-        arguments = arguments_of(call)
-        values = list(values_in(arguments))
-        command = " ".join(value.text[:300] for value in values if value.key in _COMMAND_KEYS)
-        source, path = _purpose(history, call._replace(arguments=arguments), command)
-        folders = path.replace("\\", "/").split("/")
-        subject = "/".join(folders[-3:]) if path and source in (Genre.READ, Genre.ECHO) else command
-        telling = (value.text[:_SUBJECT_CHARS] for value in values[:3] if len(value.text) > 2)
-        subject, tool = one_line(subject or ", ".join(telling), _SUBJECT_CHARS), one_line(call.name, _SUBJECT_CHARS)
-
-        origin = Origin(group.id, call_spot, f"{tool} call: ", tool, folders[-1], source == Genre.ECHO)
-        if arguments or call.text.lstrip().startswith(("[", '"')):
-            yield from _of_arguments(history, origin, values, path)
+    def add(
+        self, event: Event, genre: Genre, text: str, tokens: float, spot: Spot | None = None, is_result: bool = False
+    ) -> None:
+        heads: Sequence[int] = ()
+        if not text:
+            return
+        if genre in PROSE:
+            pieces = split_sentences(text)
+        elif genre in (Genre.SUBJECT, Genre.PATH, Genre.ENVELOPE, Genre.REASONING, Genre.MEDIA):
+            pieces = [text]
+        elif genre in (Genre.OUTPUT, Genre.SEARCH) and (records := split_records(text, _LONGEST_RECORD_CHARS)):
+            pieces, heads = records.pieces, records.heads
         else:
-            yield from _of_text(history, origin, Genre.WRITTEN if origin.edits else Genre.ARGUMENT)
-        if result_spot:
-            origin = Origin(group.id, result_spot, f"{tool} result: {subject}", tool, folders[-1], call=call_spot)
-            yield from _of_text(history, origin, source)
+            pieces = split_pieces(text)
+        if not heads and len(pieces) >= max(_MANY_LINES, len(text) / _TINY_LINE_CHARS):
+            step = 2 * _TINY_LINE_CHARS * len(pieces) // len(text)  # Memory goes by the piece, so tiny lines share one.
+            pieces = ["".join(pieces[start : start + step]) for start in range(0, len(pieces), step)]
+        self.passages.append(Passage(event, genre, pieces, tokens, spot, is_result, heads))
+
+    def _read_part(self, group: Group, spot: Spot, part: Part) -> None:
+        history, message = self._history, self._history.messages[spot.position]
+        tokens = history.tally.part_tokens[spot.position][spot.part]
+        event = Event(group.id, self.time, message.role)
+        if part.kind == "reasoning":
+            is_spare = tokens > 0 and spot.position in history.spare_reasoning
+            self.add(event, Genre.REASONING, part.text or " ", tokens, spot if is_spare else None)
+        elif part.kind == "media":
+            event.speaker = markers.attachments(part.media)
+            self.add(
+                event, Genre.READ if part.text else Genre.MEDIA, part.text or " ", tokens, _if_editable(part, spot)
+            )
+        elif part.kind != "text":
+            event.speaker = "provider's tool"
+            self.add(event, Genre.OUTPUT, part.text, tokens)
+        elif message.role == "assistant":
+            is_call = group.id + 1 in self._text_results
+            event.is_reply = not (group.exchanges or is_call or self._is_sent_back(spot.position))
+            self.add(event, Genre.AGENT, part.text, tokens, None if is_call else _if_editable(part, spot))
+        elif markers.is_summary(message):
+            event.speaker = "summary"
+            self.add(event, Genre.SUMMARY, re.sub(r"(?m)^> ", "", part.text.partition("\n")[2]), tokens)
+        elif group.id in self._text_results:
+            self._read_text_result(group, spot, part)
+        else:
+            by_person = message.role == "system" or self._conventions.person_wrote(message)
+            event.speaker = message.role if by_person else "client"
+            self._add_segments(event, self._conventions.message_segments(part.text), Genre.OUTPUT, spot)
+
+    def _is_sent_back(self, position: int) -> bool:
+        """Whether the harness answered this message with a stock complaint, such as that it holds no valid call."""
+        text = "".join(message.text for message in self._history.messages[position + 1 : position + 2])
+        return bool(text) and all(author == "envelope" for author, _ in self._conventions.message_segments(text))
+
+    def _read_text_result(self, group: Group, spot: Spot, part: Part) -> None:
+        """Its call is the last code block of the message before or, without one, named by its own first line."""
+        commands = _FENCED_LINE.findall(self._history.messages[self._history.groups[group.id - 1].positions[-1]].text)
+        command = commands[-1] if commands else one_line(part.text.partition("\n")[0], 70)
+        action = read_action(Part("call", "", name="tool", arguments={"command": command}), self._conventions)
+        event = Event(group.id, self.time, "tool", action, self._conventions.outcome(part))
+        self._add_subject(event, 0.3)
+        self._add_segments(event, self._conventions.result_segments("other", part.text), _result_genre(action), spot)
+
+    def _read_exchange(self, group: Group, exchange: Exchange) -> None:
+        history, (call_spot, result_spot) = self._history, exchange
+        call, result = history.part(call_spot), history.part(result_spot) if result_spot else Part("result", "")
+        action = read_action(call, self._conventions)
+        event = Event(group.id, self.time, one_line(call.name, 70), action, self._conventions.outcome(result))
+        tokens_per_char = history.tally.part_tokens[call_spot.position][call_spot.part] / max(len(call.text), 1)
+        if call.text in history.secrets:
+            event.action = action = Action(subject=action.path, path=action.path, edits=True)
+        self._add_subject(event, tokens_per_char)
+        for side, text in action.texts:
+            self.add(event, _call_genre(event, side), text, len(text) * tokens_per_char)
+        for spot in (*(update.result for update in group.updates if update.call == call_spot), result_spot):
+            if spot:
+                self._read_result(event, spot)
+
+    def _read_result(self, event: Event, spot: Spot) -> None:
+        action, result = event.action, self._history.part(spot)
+        if result.text in self._history.secrets:
+            event.outcome = "secret text cut"
+            self._add_segments(event, [Segment("tool", result.text)], Genre.SECRET, spot)
+            return
+        if record := _RECORD_ID.match(result.text):
+            event.record = record[1]
+        if result.media:
+            event.outcome = f"{markers.attachments(result.media)} cut"
+        elif not event.outcome and action.checks and not result.text.strip():
+            event.outcome = "no output"
+        genre = _result_genre(action)
+        if (genre == Genre.ECHO or action.is_todo_list) and not event.failed and result.text.count("\n") < 2:
+            genre = Genre.ENVELOPE  # It only confirms the call.
+        self._add_segments(event, self._conventions.result_segments(action.purpose, result.text), genre, spot)
+
+    def _add_subject(self, event: Event, tokens_per_char: float) -> None:
+        subject, path = event.action.subject, event.action.path
+        tokens_per_char = min(tokens_per_char, 0.4)
+        ending = "/".join(path.split("/")[-_SHORT_PATH_PARTS:])
+        is_long = subject == path and path.startswith("/") and len(path) > len(ending) + 12
+        if is_long and self._paths_by_ending.setdefault(ending, path) == path:
+            self.add(event, Genre.SUBJECT, f"…/{ending}", len(ending) * tokens_per_char)
+            self.add(event, Genre.PATH, path, (len(path) - len(ending)) * tokens_per_char)
+        else:
+            self.add(event, Genre.SUBJECT, subject or " ", len(subject) * tokens_per_char)
+
+    def _add_segments(self, event: Event, segments: Sequence[Segment], tools_genre: Genre, spot: Spot) -> None:
+        part, tokens = self._history.part(spot), self._history.tally.part_tokens[spot.position][spot.part]
+        text_tokens = self._history.counter.count([part.text])[0] if part.media else tokens
+        editable, is_result = _if_editable(part, spot), event.speaker not in ("user", "system", "client")
+        for author, text in segments:
+            share = len(text) / max(len(part.text), 1)
+            self.add(event, _GENRES.get(author, tools_genre), text, text_tokens * share, editable, is_result)
+        if part.media:  # They stay only together with all of the text, so they cost as much as the whole part.
+            self.add(event, Genre.MEDIA, " ", tokens, editable, is_result)
+
+    def _read_note(self, group: Group, note: str) -> None:
+        """An earlier note's excerpts are read as the events that they came from, and compete again."""
+        excerpts = list(notes.excerpts_in(note))
+        tokens_per_char = self._history.group_tokens[group.id] / len(note)
+        steps = max(notes.messages_behind(self._history, group) / 2 / max(len(excerpts), 1), 1)
+        event = Event(group.id, self.time, "tool")
+        for label, text in excerpts:
+            if label.speaker:
+                self.time += steps
+                event = Event(group.id, self.time, label.speaker, outcome=label.outcome)
+            if label.speaker and label.side:
+                is_path = " " not in label.subject and ("." in label.subject or "/" in label.subject)
+                arguments = {"path" if is_path else "command": label.subject}
+                action = read_action(Part("call", "", name=label.speaker, arguments=arguments), self._conventions)
+                event.action = action._replace(subject=label.subject, is_whole=False)
+                self._add_subject(event, tokens_per_char)
+            genre = _SPOKEN_GENRES.get(label.speaker, Genre.CLIENT)
+            if label.side == "call":
+                genre = _call_genre(event, "todos" if text.startswith("[") and not event.action.edits else "new")
+            elif label.side:
+                said = event.action.purpose == "question" or event.outcome == "refused"
+                genre = Genre.PERSON if said else _result_genre(event.action)
+            self.add(event, genre, text, len(text) * tokens_per_char, is_result=label.side == "result")
 
 
-def _purpose(history: History, call: Part, command: str) -> tuple[Genre, str]:
-    """The source of a call's result, and the path of the file that the call is about."""
-    if path := next(history.conventions.files_changed(call), None):
-        return Genre.ECHO, path
-    if path := history.conventions.file_read(call):
-        return Genre.READ, path
-    searches = _SEARCH.search(f"{call.name} {command.partition('|')[0]}".lower())
-    named = _FILE_NAME.search(command or call.text[:300])
-    return Genre.SEARCH if searches else Genre.OUTPUT, named[0] if named else ""
+def _if_editable(part: Part, spot: Spot) -> Spot | None:
+    return None if part.sealed else spot
 
 
-def _pieces(text: str, longest_chars: int = LONGEST_LINE_CHARS) -> list[str]:
-    """Memory goes by the piece, so a flood of tiny lines is taken in blocks."""
-    pieces = split_pieces(text, longest_chars)
-    if len(pieces) < max(_MANY_LINES, len(text) / _TINY_LINE_CHARS):
-        return pieces
-    step = 2 * _TINY_LINE_CHARS * len(pieces) // len(text)
-    return ["".join(pieces[start : start + step]) for start in range(0, len(pieces), step)]
+def _result_genre(action: Action) -> Genre:
+    if action.purpose == "delegation":
+        return Genre.REPORT
+    if action.edits and not action.is_command:
+        return Genre.ECHO
+    return Genre.READ if action.reads else Genre.SEARCH if action.searches else Genre.OUTPUT
 
 
-def _of_text(history: History, origin: Origin, source: Genre) -> Iterator[Passage]:
-    part, tokens = history.part(origin.spot), history.tally.part_tokens[origin.spot.position][origin.spot.part]
-    pieces = _pieces(part.text, _LONGEST_SPOKEN_CHARS if source in (Genre.USER, Genre.AGENT) else LONGEST_LINE_CHARS)
-    text_tokens = history.counter.count([part.text])[0] if part.media else tokens
-    bound = len(pieces) if part.sealed or text_tokens <= _SMALL_PART_TOKENS else int(part.kind == "call")
-    if source == Genre.AGENT and not history.groups[origin.group].exchanges:
-        openings = accumulate(map(len, pieces))
-        bound = max(bound, next((count for count, chars in enumerate(openings, 1) if chars >= _OPENING_CHARS), 0))
-    yield Passage(origin, source, pieces, text_tokens, bound)
-    if part.media:
-        yield Passage(origin, Genre.MEDIA, [""], tokens, int(part.sealed))  # They stay only with all of the text.
-
-
-def _of_arguments(history: History, origin: Origin, values: list[Value], path: str) -> Iterator[Passage]:
-    call = history.part(origin.spot)
-    tokens_per_char = history.tally.part_tokens[origin.spot.position][origin.spot.part] / max(len(call.text), 1)
-    written = Genre.WRITTEN if origin.edits else Genre.ARGUMENT
-    commands = [value for value in values if value.key in _COMMAND_KEYS]
-    # In a list such as ["bash", "-lc", "make"], and ahead of an editor's "view", what tells most is longest.
-    head = max(commands, key=lambda value: len(value.text), default=None)
-    if head and len(head.text) < len(path):
-        head = None
-    settings: list[str] = []
-    for value in values:
-        is_command, is_short = value.key in _COMMAND_KEYS, len(value.text) <= _SHORT_VALUE_CHARS
-        is_replaced = _REPLACED_KEY.match(value.key)
-        if is_short and not (is_command or is_replaced or "\n" in value.text):
-            settings.append(f"{value.text}\n")
-            continue
-        pieces = [f"{line}\n" for line in value.text.split("\n")] if value.is_collection else _pieces(value.text)
-        bound = len(pieces) if call.sealed or is_short else int(is_command)
-        source = Genre.COMMAND if is_command else Genre.REPLACED if is_replaced else written
-        tokens = (len(value.text) + sum(map(value.text.count, '\n\t"'))) * tokens_per_char  # Each takes an escape.
-        yield Passage(origin, source, pieces, tokens, bound, value, heads=value is head)
-    settings.sort(key=lambda text: (text[:-1] != path, len(text) < QUOTABLE_CHARS))
-    tokens = sum(map(len, settings)) * tokens_per_char
-    yield Passage(origin, Genre.SETTING, settings, tokens, len(settings), heads=head is None)
+def _call_genre(event: Event, side: str) -> Genre:
+    """`side` is as in `Action.texts`."""
+    action = event.action
+    if side == "todos":
+        return Genre.TODOS
+    if action.purpose in ("plan", "speech"):
+        return Genre.PLAN if action.purpose == "plan" else Genre.AGENT
+    if side == "old":
+        return Genre.REPLACED
+    return Genre.WRITTEN if action.edits else Genre.SCRIPT if action.is_command else Genre.ARGUMENT

@@ -1,94 +1,164 @@
-"""What can be told about each passage, piece and name that bears on whether the agent will use it again."""
+"""The plain features of each passage, piece and name, from which a fitted model predicts what the agent will need."""
 
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from token_budget.selection.words import Flags, Indexes, Numbers, max_by, number_items, sum_by
-from token_budget.strategies.distill.passages import CALLS, QUOTABLE_CHARS, RESULTS, Genre
+from token_budget.selection.words import Flags, Indexes, Numbers, index_words, max_by, number_items, sum_by
+from token_budget.strategies.distill.passages import CALLS, RESULTS, Genre
+from token_budget.strategies.distill.states import States
 from token_budget.strategies.distill.table import PieceTable, distinct_pairs
+from token_budget.strategies.distill.thoughts import Structure
 
 Signal = tuple[str, Numbers | Flags]
 
+QUOTABLE_CHARS = 30
+"""A shorter line, such as `return nil`, is no use on its own."""
+
+CUES = {
+    "intent": "let lets ll check look looking checking inspect inspecting read reading see examine try going",
+    "cause": "because since cause caused causes root reason means why due explains therefore hence otherwise",
+    "finding": "found confirmed confirms turns actually indeed real bug issue problem culprit regression key shows",
+    "decision": "instead decided decision chose choose rather prefer recommend intentional intentionally keep kept",
+    "change": "added fixed removed replaced renamed moved changed updated implemented created dropped switched wrote",
+    "verdict": "pass passes passed passing green clean works verified committed pushed merged succeeded done",
+    "failure": "fail fails failed failing error errors broken wrong incorrect crash rejected missing",
+    "pending": "todo still remaining remains next yet pending later follow-up followup left need needs want must",
+    "doubt": "maybe perhaps might probably wait hmm possibly could would if unless",
+    "denial": "not no never t without only but however",
+}
+_CUE_OF_WORD = {word: number for number, words in enumerate(CUES.values()) for word in words.split()}
 _FILE_ENDING = re.compile(r"\.[a-z]{2,4}$")
+_SCORED_GENRES = (Genre.PERSON, Genre.AGENT, Genre.REPORT, *CALLS, *RESULTS, Genre.CLIENT)
 
 
 class Signals:
-    """To type is to put in a call. To say is to put in a message or in reasoning. To mention is either."""
+    """A name or line is "typed" when it is in a call, "said" when in a message, and "mentioned" when in either."""
 
-    def __init__(self, table: PieceTable, group_count: int) -> None:
-        self._table, self._holders, self._names = table, table.names.holders, table.names.ids
-        self.age: Numbers = (group_count - 1 - table.group).astype(np.float64)
-        """Per piece, in groups."""
+    def __init__(self, table: PieceTable) -> None:
+        self.table, self.structure, self.states = table, Structure(table), States(table)
+        self._holders, self._names = table.names.holders, table.names.ids
+        self.age: Numbers = table.time.max() - table.time
+        """Per piece, in steps."""
         self.freshness: Numbers = (1 + self.age / 3) ** -1.5
-        self._said = table.comes_from(Genre.USER, Genre.AGENT, Genre.REASONING)
-        self._typed = table.comes_from(*CALLS)
+        self._said = table.has_genre(Genre.PERSON, Genre.AGENT, Genre.REASONING, Genre.SUMMARY, Genre.TODOS)
+        self._typed = table.has_genre(*CALLS)
         self._name_copies = self._per_name(np.ones(len(table.line)))
-        self._name_groups = np.bincount(distinct_pairs(self._names, table.group[self._holders])[0]).astype(np.float64)
+        self._name_groups = np.bincount(distinct_pairs(self._names, table.event[self._holders])[0]).astype(np.float64)
         self.mentioned = self._mentions_elsewhere()
 
     def of_passages(self) -> Iterator[Signal]:
-        table = self._table
-        source, age = table.source[table.starts], np.log1p(self.age[table.starts])
-        is_result = np.isin(source, RESULTS)
-        for each in (Genre.USER, Genre.AGENT, *CALLS, *RESULTS):
-            yield each.name.lower(), source == each
+        table, first = self.table, self.table.starts
+        genre, age = table.genre[first], np.log1p(self.age[first])
+        genre = np.where(np.isin(genre, (Genre.PLAN, Genre.SUMMARY, Genre.TODOS)), Genre.REPORT, genre)
+        genre[genre == Genre.INSTRUCTIONS] = Genre.CLIENT
+        for each in _SCORED_GENRES:
+            yield each.name.lower(), genre == each
+        is_reply = np.array([passage.event.is_reply for passage in table.passages])
+        edits = np.array([passage.event.action.edits for passage in table.passages])
+        yield "reply", is_reply
         yield "age", age
-        yield "age_of_speech", age * self._said[table.starts]
-        yield "age_of_command", age * (source == Genre.COMMAND)
+        yield "age_of_speech", age * self._said[first]
+        yield "age_of_reply", age * is_reply
+        yield "age_of_command", age * (genre == Genre.SUBJECT)
+        yield "progress", table.time[first] / max(table.time.max(), 1)
         yield "size", np.log(table.sizes)
-        yield "size_of_result", np.log(table.sizes) * is_result
+        yield "size_of_result", np.log(table.sizes) * np.isin(genre, RESULTS)
+        yield "size_of_speech", np.log(table.sizes) * table.is_prose[first]
+        yield "subject_of_edit", edits & np.isin(genre, (Genre.SUBJECT, Genre.PATH))
+        yield "said_before_edit", (genre == Genre.AGENT) & np.isin(table.group[first], table.group[first][edits])
+        yield "failed", self.states.failed[first]
+        yield "repeated", self.states.repeated[first]
+        yield "latest_check", self.states.latest_check[first]
         yield "kind_retyped", self._habit_of_retyping()
-        yield from self._of_files(source)
+        yield from self._of_files(genre, edits)
 
     def of_pieces(self) -> Iterator[Signal]:
-        table = self._table
+        table, structure, states = self.table, self.structure, self.states
         line, count = table.line, len(table.lines)
         yield "first_line", table.offset == 0
         yield "lines_above", np.log1p(table.offset)
         yield "lines_below", np.log(table.sizes[table.passage] - table.offset)
         yield "length", np.log1p(table.chars)
         yield "import", table.opens_with("import ", "from ", "use ", "#include")
-        yield "path", np.array([" " not in text and "/" in text for text in table.lines])[line]
+        yield "definition", structure.definition
+        yield "comment", structure.comment
+        yield "fenced", structure.fenced
+        yield "item", structure.item
+        yield "lead_in", structure.lead_in
+        yield "heading", structure.heading
+        yield "failure", states.failure
+        yield "test_verdict", states.test_verdict
+        yield "verdict", states.verdict
+        yield "outdated", states.outdated
+        yield "bare_path", np.array([" " not in text and "/" in text for text in table.lines])[line]
         latest = max_by(line, self.freshness, count)[line]
+        first_seen = -max_by(line, -table.time, count, -np.inf)[line]
+        yield "length_of_code", np.log1p(table.chars / 40) * structure.is_code
         yield "copies", np.log(np.bincount(line)[line])
         yield "is_latest_copy", latest == self.freshness
         yield "latest_copy", np.log(latest)
-        yield "deleted", self._deleted()
+        yield (
+            "newly_written",
+            (table.genre == Genre.WRITTEN) & (first_seen == table.time) & ~self._on_line(table.removed),
+        )
+        yield "line_said", ~self._said & self._on_line(self._said) & (table.chars >= QUOTABLE_CHARS)
         names = np.bincount(self._holders, minlength=len(line))
         spread = sum_by(self._holders, np.log(self._name_groups)[self._names], len(line))
         yield "names", np.log1p(names)
         yield "names_spread", np.log1p(spread / np.maximum(names, 1))
         yield "near_mention", _level(self._around(self.mentioned, 15))
+        yield "mention", _level(self.mentioned)
+        yield "name_said", np.log1p(10 * self._rarest_said()) * ~self._said
+        yield from self._of_sentences()
 
     def of_names(self) -> Iterator[Signal]:
-        names = self._table.names.spellings
+        names = self.table.names.spellings
         yield "copies", np.log(self._name_copies)
         yield "in_one_group", self._name_groups == 1
         yield "latest_copy", np.log(max_by(self._names, self.freshness[self._holders], len(names)))
         yield "ever_typed", self._per_name(self._typed) > 0
-        yield "stands_alone", self._table.names.stands_alone
+        yield "stands_alone", self.table.names.stands_alone
         yield "length", np.log([len(name) for name in names])
         is_file = np.array(["." in name and bool(_FILE_ENDING.search(name)) for name in names])
         yield "file", is_file
         yield "file_with_folder", is_file * np.array(["/" in name for name in names])
         yield "long_chain", np.array([name.count(".") > 1 for name in names])
 
-    def _of_files(self, source: Indexes) -> Iterator[Signal]:
-        table = self._table
-        files, file = number_items([passage.origin.file for passage in table.passages])
-        named = np.array([bool(name) for name in files])[file]
-        freshness = self.freshness[table.starts]
-        last_edit = max_by(file, freshness * (source == Genre.ECHO), len(files))[file]
-        yield "file_touched_lately", named * np.log(max_by(file, freshness, len(files))[file])
+    def _of_sentences(self) -> Iterator[Signal]:
+        table = self.table
+        places = np.flatnonzero(self.structure.is_sentence & (table.chars > 0))
+        texts = [table.lines[line] for line in table.line[places].tolist()]
+        words = index_words([text.lower() for text in texts], "_-")
+        holders, size = places[words.pieces], len(table.line)
+        cues = np.array([_CUE_OF_WORD.get(word, -1) for word in words.vocabulary], np.intp)[words.ids]
+        for number, cue in enumerate(CUES):
+            yield f"cue_{cue}", np.bincount(holders[cues == number], minlength=size) > 0
+        for name, mark in (("code_span", "`"), ("bold", "**"), ("question", "?")):
+            yield name, sum_by(places, np.array([mark in text for text in texts], np.bool_), size) > 0
+        # A sentence whose words are rare, and which no later sentence repeats, is the last chance to learn them.
+        holders, ids = distinct_pairs(holders, words.ids)
+        rarity, counts = 1 / np.bincount(ids)[ids], np.maximum(np.bincount(holders, minlength=size), 1)
+        is_last = holders == max_by(ids, holders.astype(np.float64), len(words.vocabulary))[ids]
+        yield "rare_words", sum_by(holders, rarity, size) / counts
+        yield "last_use_of_words", np.log1p(sum_by(holders, is_last * (rarity < 1), size))
+        yield "sentences_above", np.log1p(table.offset) * table.is_prose
+        yield "length_of_sentence", np.log1p(table.chars / 40) * table.is_prose
+
+    def _of_files(self, genre: Indexes, edits: Flags) -> Iterator[Signal]:
+        table = self.table
+        file, freshness = table.file[table.starts], self.freshness[table.starts]
+        named = np.array([bool(passage.event.action.path) for passage in table.passages])
+        last_edit = max_by(file, freshness * edits, len(file))[file]
+        yield "file_touched_lately", named * np.log(max_by(file, freshness, len(file))[file])
         yield "file_edited_since", named & (last_edit > freshness)
-        yield "read_and_not_edited", (source == Genre.READ) & (last_edit < freshness)
+        yield "read_and_not_edited", (genre == Genre.READ) & (last_edit < freshness)
 
     def _habit_of_retyping(self) -> Numbers:
-        """Per passage, how often this agent has typed lines again that came the same way, against lines at large."""
-        table = self._table
-        kinds, kind = number_items([(passage.source, passage.origin.tool) for passage in table.passages])
+        """Per passage, how much more often than usual this agent has typed lines again that came from such a tool."""
+        table = self.table
+        kinds, kind = number_items([(passage.genre, passage.event.speaker) for passage in table.passages])
         quotable = table.chars >= QUOTABLE_CHARS
         last_typed = max_by(table.line, self.freshness * self._typed, len(table.lines))[table.line]
         offered = sum_by(kind, table.per_passage(quotable), len(kinds))
@@ -96,30 +166,32 @@ class Signals:
         expected = offered * (retyped.sum() + 1) / (offered.sum() + 10)
         return np.asarray(np.log((retyped + 1) / (expected + 1)))[kind]
 
+    def _on_line(self, flags: Flags) -> Flags:
+        """Per piece, whether any copy of its line is flagged."""
+        return sum_by(self.table.line, flags, len(self.table.lines))[self.table.line] > 0
+
     def _per_name(self, per_piece: Numbers | Flags) -> Numbers:
-        return sum_by(self._names, per_piece[self._holders], len(self._table.names.spellings))
+        return sum_by(self._names, per_piece[self._holders], len(self.table.names.spellings))
+
+    def _rarest_said(self) -> Numbers:
+        """Per piece, 1 over the copies of its rarest name that was ever said."""
+        rarity = (self._per_name(self._said) > 0) / self._name_copies
+        return max_by(self._holders, rarity[self._names], len(self._said))
 
     def _mentions_elsewhere(self) -> Numbers:
-        """Per piece, how much and how lately its most telling name was mentioned."""
-        pointed = self._said | self._table.comes_from(Genre.COMMAND, Genre.SETTING)
-        voice = self.freshness * np.where(pointed, 1, self._typed / 4)
-        elsewhere = np.maximum(self._per_name(voice)[self._names] - voice[self._holders], 0)
-        return max_by(self._holders, elsewhere / np.sqrt(self._name_copies)[self._names], len(voice))
+        """Per piece, how often and how lately one of its names was mentioned. A rare name counts for more."""
+        pointed = self._said | self.table.has_genre(Genre.SUBJECT, Genre.PATH, Genre.SCRIPT)
+        mentions = self.freshness * np.where(pointed, 1, self._typed / 4)
+        elsewhere = np.maximum(self._per_name(mentions)[self._names] - mentions[self._holders], 0)
+        return max_by(self._holders, elsewhere / np.sqrt(self._name_copies)[self._names], len(mentions))
 
     def _around(self, per_piece: Numbers, reach: int) -> Numbers:
         """The mean over the pieces within reach in the same passage."""
-        table = self._table
-        sums, index = np.concatenate(([0], np.cumsum(per_piece))), np.arange(len(per_piece))
-        low = index - np.minimum(table.offset, reach)
-        high = index + np.minimum(table.sizes[table.passage] - table.offset, reach + 1)
+        table = self.table
+        sums = np.concatenate(([0], np.cumsum(per_piece)))
+        low = table.index - np.minimum(table.offset, reach)
+        high = table.index + np.minimum(table.sizes[table.passage] - table.offset, reach + 1)
         return np.asarray(np.maximum(sums[high] - sums[low], 0) / (high - low))
-
-    def _deleted(self) -> Flags:
-        """Whether the last that was seen of the line is an edit that took it out."""
-        table = self._table
-        removed = table.removed
-        last_removed = max_by(table.line, self.freshness * removed, len(table.lines))
-        return (last_removed > max_by(table.line, self.freshness * ~removed, len(table.lines)))[table.line]
 
 
 def _level(amounts: Numbers) -> Numbers:

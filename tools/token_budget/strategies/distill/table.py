@@ -4,13 +4,15 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from token_budget.core.progress import checkpoint
 from token_budget.selection.pieces import line_contents
 from token_budget.selection.words import Flags, Indexes, Numbers, index_words, number_items, sum_by
-from token_budget.strategies.distill.passages import Genre, Passage
+from token_budget.strategies.distill.passages import PROSE, Genre, Passage
 
 _SHORTEST_CHARS, _LONGEST_CHARS = 6, 200
 _NAME = re.compile(r"(?=.{6})(?:_|[A-Za-z].*?(?:[_./\d]|(?<=[a-z])[A-Z]))")
@@ -76,14 +78,16 @@ def _names_within(word: str, known: Collection[str]) -> Sequence[str]:
 
 
 _FILE_HEADINGS = ("*** Add File:", "*** Update File:", "*** Delete File:", "diff --git ", "==> ")
-_OPENING_CHARS = 10
 # What these cost, in characters of a line's content.
 _BREAK_AND_INDENT_CHARS = 7
 _LINE_NUMBER_CHARS = 10
 
 
 class PieceTable:
-    """A piece's line is its content, however a tool displayed it. The arrays are per piece unless they say not."""
+    """Each array has one entry for each piece, unless it says otherwise.
+
+    A piece's `line` is its content without line number, diff sign or indentation, so that copies can be recognised.
+    """
 
     def __init__(self, passages: Sequence[Passage]) -> None:
         self.passages = passages
@@ -91,55 +95,78 @@ class PieceTable:
         """Per passage, as is `starts`."""
         self.starts: Indexes = np.cumsum(self.sizes) - self.sizes
         self.pieces = list(chain.from_iterable(passage.pieces for passage in passages))
+        self.index: Indexes = np.arange(len(self.pieces))
         self.passage: Indexes = np.repeat(np.arange(len(passages)), self.sizes)
-        self.offset: Indexes = np.arange(len(self.pieces)) - self.starts[self.passage]
-        self.group: Indexes = self.spread([passage.origin.group for passage in passages])
-        self.source: Indexes = self.spread([passage.source for passage in passages])
-        self.bound: Flags = self.offset < self.spread([passage.bound for passage in passages])
-        self.heads: Flags = (self.offset == 0) & (self.spread([passage.heads for passage in passages]) > 0)
+        self.offset: Indexes = self.index - self.starts[self.passage]
+        self.events, event_of_passage = number_items([passage.event for passage in passages])
+        self.event: Indexes = event_of_passage[self.passage]
+        self.group: Indexes = self.of_events([event.group for event in self.events])
+        self.time: Numbers = self.of_events([event.time for event in self.events])
+        self.file: Indexes = self.of_events(number_items([_file_name(event.action.path) for event in self.events])[1])
+        self.genre: Indexes = self.of_passages([int(passage.genre) for passage in passages])
         self.lines, self.line = number_items(line_contents(self.pieces))
         self.chars: Indexes = _lengths(self.lines)[self.line]
-        self._openings = np.array(self.lines, f"U{_OPENING_CHARS}")
+        initials = np.array(self.lines, "U1")
+        self._initials, self.first_char = initials.view(np.uint32), initials[self.line]
+        self.last_char = np.array([line[-1:] for line in self.lines], "U1")[self.line]
 
         shown = list(map(str.strip, self.pieces))
         shown_chars = _lengths(shown)
         self.sign = np.array(shown, "U1")
-        """The first character that is not space."""
-        self.numbered: Flags = (self.sign >= "0") & (self.sign <= "9")
+        """The first character that is not space, which may be a diff's sign or a line number's digit."""
+        self.numbered: Flags = (self.sign >= "0") & (self.sign <= "9") & (self.sign != self.first_char)
         self.file_heading = self.opens_with(*_FILE_HEADINGS)
-        is_diff = self.per_passage(self.file_heading | (self.sign == "@")) > 0
-        self.removed: Flags = (self.source == Genre.REPLACED) | ((self.sign == "-") & is_diff[self.passage])
+        self.is_prose = self.has_genre(*PROSE)
+        self.in_diff: Flags = (self.per_passage(self.file_heading | self.opens_with("@@")) > 0)[self.passage]
+        self.in_diff &= ~self.is_prose
+        self.removed: Flags = (self.genre == Genre.REPLACED) | ((self.sign == "-") & self.in_diff)
         """Taken out by an edit or a diff."""
         self.costs = self._costs(shown_chars)
-
         checkpoint()
-        # A search hit's path is no part of its line, yet it is a name.
-        hits = np.flatnonzero((shown_chars > self.chars + 5) & ~self.numbered & (self.sign != "+") & (self.sign != "-"))
-        text = self.line.copy()
-        text[hits] = len(self.lines) + np.arange(len(hits))
-        used, text = np.unique(text, return_inverse=True)
-        texts = [*self.lines, *map(shown.__getitem__, hits.tolist())]
-        self.names = find_names(list(map(texts.__getitem__, used.tolist())), text)
-        self.has_name: Flags = np.bincount(self.names.holders, minlength=len(self.line)) > 0
+        self.names = self._find_names(shown, shown_chars)
 
-    def spread(self, per_passage: Sequence[int] | Indexes) -> Indexes:
-        return np.asarray(per_passage, np.intp)[self.passage]
+    def of_passages(self, values: ArrayLike) -> NDArray[Any]:
+        """Gives each piece its passage's value."""
+        return np.asarray(values).take(self.passage)
 
-    def comes_from(self, *sources: Genre) -> Flags:
-        return np.array([source in sources for source in Genre])[self.source]
+    def of_events(self, values: ArrayLike) -> NDArray[Any]:
+        return np.asarray(values).take(self.event)
+
+    def has_genre(self, *genres: Genre) -> Flags:
+        return np.array([genre in genres for genre in Genre])[self.genre]
 
     def opens_with(self, *openings: str) -> Flags:
-        found = [np.strings.startswith(self._openings, opening[:_OPENING_CHARS]) for opening in openings]
-        return np.asarray(np.any(found, axis=0))[self.line]
+        found = np.zeros(len(self.lines), np.bool_)
+        likely = np.flatnonzero(np.isin(self._initials, [ord(opening[0]) for opening in openings]))
+        found[likely] = [self.lines[line].startswith(openings) for line in likely.tolist()]
+        return found[self.line]
 
     def per_passage(self, amounts: Numbers | Flags) -> Numbers:
         return sum_by(self.passage, amounts, len(self.passages))
+
+    def latest_above(self, flags: Flags) -> Indexes:
+        """For each piece, the nearest flagged one at or above it in its passage, or -1."""
+        latest = np.maximum.accumulate(np.where(flags, self.index, -1))
+        return np.where(latest >= self.index - self.offset, latest, -1)
 
     def _costs(self, shown_chars: Indexes) -> Numbers:
         """A passage's tokens are known, so sharing them out by length spares a second tokenising."""
         lengths = np.where(self.numbered, self.chars + _LINE_NUMBER_CHARS, shown_chars) + float(_BREAK_AND_INDENT_CHARS)
         tokens = np.array([passage.tokens for passage in self.passages], np.float64)
         return np.maximum(lengths * (tokens / self.per_passage(lengths))[self.passage], 0.01)
+
+    def _find_names(self, shown: Sequence[str], shown_chars: Indexes) -> Names:
+        # A search hit's path is no part of its line, yet it is a name.
+        hits = np.flatnonzero((shown_chars > self.chars + 5) & ~self.numbered & (self.sign != "+") & (self.sign != "-"))
+        text = self.line.copy()
+        text[hits] = len(self.lines) + np.arange(len(hits))
+        used, text = np.unique(text, return_inverse=True)
+        texts = [*self.lines, *map(shown.__getitem__, hits.tolist())]
+        return find_names(list(map(texts.__getitem__, used.tolist())), text)
+
+
+def _file_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
 
 
 def _lengths(texts: Sequence[str]) -> Indexes:

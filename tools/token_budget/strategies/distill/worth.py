@@ -1,4 +1,8 @@
-"""Scores each piece by how much the agent is likely to need it."""
+"""Scores each piece by how much the agent is likely to need it.
+
+Three fitted models each share out one unit of worth: among the sentences and lines that tell the story so far, among
+the lines that the next calls will quote, and among the names that they will use. A few rules add smaller shares.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,53 +10,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from token_budget.core.history import History
-from token_budget.selection.failures import is_failure
-from token_budget.selection.words import Flags, Indexes, Numbers, max_by, number_items, sum_by
+from token_budget.selection.words import Flags, Indexes, Numbers, max_by, sum_by
 from token_budget.strategies.distill import weights
-from token_budget.strategies.distill.passages import QUOTABLE_CHARS, RESULTS, Genre
-from token_budget.strategies.distill.signals import Signal, Signals
+from token_budget.strategies.distill.passages import RESULTS, Genre
+from token_budget.strategies.distill.signals import QUOTABLE_CHARS, Signal, Signals
 from token_budget.strategies.distill.table import PieceTable
 
-
-def shares_of_need(table: PieceTable, signals: Signals, staying: Flags) -> tuple[Numbers, Numbers]:
-    """Per line and per name. Each adds up to 1, and is 0 for what a staying piece holds."""
-    scores = _scores(signals.of_passages(), weights.PIECES)[:, table.passage]
-    for_lines, for_names = np.exp(scores + _scores(signals.of_pieces(), weights.PIECES))
-    holders, ids = table.names.holders, table.names.ids
-    lines = sum_by(table.line, for_lines * (table.chars >= QUOTABLE_CHARS), len(table.lines))
-    names = sum_by(ids, for_names[holders], len(table.names.spellings))
-    names *= np.exp(_scores(signals.of_names(), weights.NAMES)[0])
-    lines[table.line[staying]] = 0
-    names[ids[staying[holders]]] = 0
-    return as_shares(lines), as_shares(names)
-
-
-def as_shares(amounts: Numbers) -> Numbers:
-    return amounts / (amounts.sum() or 1.0)
-
-
-def _scores(signals: Iterable[Signal], table: Mapping[str, tuple[float, ...]]) -> Numbers:
-    """One row for each column of the table."""
-    return np.asarray(sum(np.multiply.outer(table[name], values) for name, values in signals))
-
-
-_NAMES = 1.3
-_FOCUS = 1.0
-_FAILURES = 0.15
-_DECISIONS = 0.15
-_USERS_LINES = 0.1
-_MENTIONED = 0.06
+_STORY = 2.5
+_STORY_BESIDE_SUMMARY = 0.3
+_POWER = 1.3
+_PROSE = 2.0
+_OPENINGS = 0.15
+_NP = 1.0
+_LOOKUP = 0.2
+_LP = 1.0
+_LINES = 1.0
+_NAMES = 1.0
+_FOCUS = 2.0
+_FAILURES = 0.1
+_MENTIONED = 0.1
+_VERDICTS = 0.1
+_PERSONS_LINES = 0.1
 _LATEST_STEPS = 0.1
-_EDITS = 0.05
+_EDITS = 0.1
 _MEDIA = 0.2
 _THE_REST = 0.05
-
-_BAD_EXIT = re.compile(r"(?:[Ee]xit(?:ed with)? (?:code|status):? |<returncode>)-?[1-9]")
-_DECISION = re.compile(
-    r"because|instead|decid|decision|chose|root cause|the (?:fix|bug|issue|problem|cause|plan) is|turns out|must "
-    r"|should not|won't|confirmed|conclu|next step"
-)
 
 
 @dataclass(frozen=True)
@@ -63,36 +45,84 @@ class Worth:
     terms: Indexes
     """Piece `holders[i]` holds term `terms[i]`: a line or a name, which is worth having once."""
     weights: Numbers
+    """Per term."""
 
 
-def appraise(history: History, table: PieceTable, protected: Flags, focus: str) -> Worth:
-    """`protected` is per piece."""
-    signals = Signals(table, len(history.groups))
-    # Reasoning may lapse with an edit, so what it holds is not held for sure.
-    lasting = table.source != Genre.REASONING
-    lines, names = shares_of_need(table, signals, protected & lasting)
-    freshness = signals.freshness * ~protected
+def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) -> Worth:
+    """What the `staying` pieces hold is worth nothing more."""
+    table, states, holders, ids = signals.table, signals.states, signals.table.names.holders, signals.table.names.ids
+    lasting = table.genre != Genre.REASONING  # An edit may void reasoning, so what it holds is not held for sure.
+    staying = staying & lasting
+    counts = is_content(signals) & ~states.outdated & ~staying
+    story, quoted, named = piece_scores(signals) * counts
+    story = story**_POWER * np.where(signals.structure.is_sentence, _PROSE, 1)
+    # That a file was read or searched says nothing without what was found.
+    is_lookup = table.of_events([event.action.reads or event.action.searches for event in table.events])
+    story[is_lookup & table.has_genre(Genre.SUBJECT, Genre.PATH)] *= _LOOKUP
+    quoted[is_lookup & table.has_genre(Genre.SUBJECT)] *= _LOOKUP
+    freshness = signals.freshness * counts
+
+    is_open = sum_by(table.line, staying, len(table.lines)) == 0
+    lines = _LINES * as_shares(
+        is_open * sum_by(table.line, quoted * (table.chars >= QUOTABLE_CHARS), len(is_open)) ** _LP
+    )
+    story_share = _STORY_BESIDE_SUMMARY if has_summary else _STORY
+    lines += story_share * as_shares(is_open * sum_by(table.line, story, len(is_open)))
     for share, amounts in (
-        (_FAILURES, _damped(table, _failures(history, table)) * freshness**0.7),
-        (_DECISIONS, _damped(table, _decisions(history, table)) * freshness**0.5),
-        (_USERS_LINES, _damped(table, _opening_first(table) * (table.source == Genre.USER)) * freshness**0.5),
-        (_MENTIONED, signals.mentioned**2 * table.comes_from(*RESULTS) * freshness**0.25),
+        (_FAILURES, _damped(table, _failures(signals)) * freshness**0.7),
+        (_PERSONS_LINES, _damped(table, _opening_first(table) * (table.genre == Genre.PERSON)) * freshness**0.5),
+        (_MENTIONED, signals.mentioned**2 * table.has_genre(*RESULTS) * freshness**0.25),
         (_FOCUS, _in_focus(table, focus) * freshness**0.25),
     ):
-        lines += share * as_shares(max_by(table.line, amounts, len(lines)))
+        lines += share * as_shares(is_open * max_by(table.line, amounts, len(lines)))
+    names = sum_by(ids, named[holders], len(table.names.spellings))
+    names *= np.exp(_weighted(signals.of_names(), weights.NAMES)[0])
+    names[ids[staying[holders]]] = 0
 
+    holders = np.concatenate([table.index, holders])
+    terms = np.concatenate([table.line, ids + len(lines)])
+    term_weights = np.concatenate([lines, _NAMES * as_shares(names**_NP)])
+    used = (term_weights[terms] > 0) & (counts & ~_read_again(table))[holders]
+    return Worth(_values(signals, counts, staying), holders[used], terms[used], term_weights)
+
+
+def piece_scores(signals: Signals) -> Numbers:
+    """Three rows with a score for each piece: as part of the story, as a line to quote, and for its names."""
+    of_passages = _weighted(signals.of_passages(), weights.PIECES)[:, signals.table.passage]
+    return np.asarray(np.exp(of_passages + _weighted(signals.of_pieces(), weights.PIECES)))
+
+
+def is_content(signals: Signals) -> Flags:
+    """Whether a piece has text that may be quoted as it is."""
+    table, structure = signals.table, signals.structure
+    unquotable = table.has_genre(Genre.ENVELOPE, Genre.REASONING, Genre.MEDIA, Genre.SECRET) | table.removed
+    return ~(unquotable | structure.blank | structure.fence | structure.earlier_gap)
+
+
+def as_shares(amounts: Numbers) -> Numbers:
+    return amounts / float(amounts.sum() or 1)
+
+
+def _weighted(signals: Iterable[Signal], table: Mapping[str, tuple[float, ...]]) -> Numbers:
+    """The weighted sum of the signals: one row for each column of the table."""
+    names, values = zip(*signals, strict=True)
+    factors = np.array([table[name] for name in names], np.float32)
+    return np.einsum("sc,sp->cp", factors, np.array(values, np.float32)).astype(np.float64)
+
+
+def _values(signals: Signals, counts: Flags, staying: Flags) -> Numbers:
+    table, states, freshness = signals.table, signals.states, signals.freshness * ~staying
     # Every piece gets a little, so that a roomy budget fills, and the latest copy of a line is the one that stays.
     unrepeated = table.costs / np.sqrt(np.bincount(table.line)[table.line])
-    values = _THE_REST * as_shares(unrepeated * freshness * np.where(lasting, 1, 0.1))
-    values += _LATEST_STEPS * as_shares(_damped(table, table.costs * lasting) * freshness**3)
-    values += _EDITS * as_shares(_last_edits(table) * freshness**0.5)
-    values += _MEDIA * as_shares((table.source == Genre.MEDIA) * freshness**2)
-
-    holders = np.concatenate([np.arange(len(table.line)), table.names.holders])
-    terms = np.concatenate([table.line, table.names.ids + len(lines)])
-    weights = np.concatenate([lines, _NAMES * names])
-    counts = (weights[terms] > 0) & (lasting & ~_read_again(table))[holders]
-    return Worth(values, holders[counts], terms[counts], weights)
+    values = _THE_REST * as_shares(
+        unrepeated * freshness**0.5 * np.where(counts | (table.genre == Genre.SECRET), 1, 0.1)
+    )
+    values += _LATEST_STEPS * as_shares(_damped(table, table.costs * counts) * freshness**3)
+    values += _VERDICTS * as_shares((states.verdict & states.latest_check) * freshness**0.1)
+    values += _EDITS * as_shares(_last_edits(table) * freshness**0.2)
+    values += _OPENINGS * as_shares((signals.structure.reply_openings() == table.index) * freshness**0.2)
+    values += _MEDIA * as_shares((table.genre == Genre.MEDIA) * freshness**2)
+    return values
 
 
 def _damped(table: PieceTable, amounts: Numbers) -> Numbers:
@@ -106,45 +136,26 @@ def _opening_first(table: PieceTable) -> Numbers:
 
 def _read_again(table: PieceTable) -> Flags:
     """Lines that a later read of the same file shows too. Kept here, they could stand among lines since changed."""
-    reads = np.flatnonzero(table.source == Genre.READ)[::-1]
-    file = table.spread(number_items([passage.origin.label for passage in table.passages])[1])
-    again = table.source == Genre.READ
-    again[reads[np.unique((file * len(table.lines) + table.line)[reads], return_index=True)[1]]] = False
+    again = table.genre == Genre.READ
+    reads = np.flatnonzero(again)[::-1]
+    again[reads[np.unique((table.file * len(table.lines) + table.line)[reads], return_index=True)[1]]] = False
     return again
 
 
 def _last_edits(table: PieceTable) -> Flags:
     """For each file that was changed, the piece that names it in the last call to do so."""
-    edits = table.spread([passage.origin.edits for passage in table.passages]) > 0
-    naming = np.flatnonzero(edits & (table.heads | table.file_heading)).tolist()
-    last = np.zeros(len(edits), np.bool_)
-    last[list(dict(zip(table.line[naming].tolist(), naming, strict=True)).values())] = True
-    return last
+    applied = table.of_events([event.action.edits and not event.failed for event in table.events])
+    subjects = np.flatnonzero(applied & (table.genre == Genre.SUBJECT)).tolist()
+    last = {table.passages[table.passage[piece]].event.action.path: piece for piece in subjects}
+    return np.isin(table.index, list(last.values())) | (applied & table.file_heading & (table.offset > 1))
 
 
-def _failures(history: History, table: PieceTable) -> Numbers:
+def _failures(signals: Signals) -> Numbers:
     """Reports of failure and the line after each, and the opening of a result that is flagged as failed."""
-    is_result = table.comes_from(*RESULTS)
-    # A file that was read may well quote errors; a tool's own complaint is short.
-    printed = table.comes_from(Genre.OUTPUT, Genre.EXCERPT) | (is_result & (table.sizes[table.passage] <= 8))
-    lines = np.unique(table.line[printed])
-    reports = np.zeros(len(table.lines))
-    reports[lines] = [is_failure(table.lines[line]) for line in lines.tolist()]
-    amounts = reports[table.line] * printed * ~table.opens_with("Traceback ")
-    amounts = np.maximum(amounts, np.roll(amounts, 1) * (table.offset > 0) * np.minimum(table.chars / 100, 0.4))
-    openings = np.flatnonzero(is_result & (table.offset < 4))
-    amounts[openings] += [0.3 * bool(_BAD_EXIT.search(table.pieces[piece])) for piece in openings.tolist()]
-    flagged = table.spread([history.part(passage.origin.spot).failed for passage in table.passages])
-    return np.maximum(amounts, flagged * _opening_first(table))
-
-
-def _decisions(history: History, table: PieceTable) -> Numbers:
-    """The agent's own sentences: most of all those that give a reason, and the replies that end a turn."""
-    said = np.flatnonzero(table.comes_from(Genre.AGENT, Genre.EXCERPT) & (table.chars >= 20))
-    amounts = np.zeros(len(table.line))
-    amounts[said] = [2 * bool(_DECISION.search(table.pieces[piece].lower())) for piece in said.tolist()]
-    replies = np.array([group.kind == "assistant_text" for group in history.groups])[table.group]
-    return amounts + (table.source == Genre.AGENT) * _opening_first(table) * np.where(replies, 2, 0.3)
+    table, reports = signals.table, signals.states.failure
+    amounts = np.maximum(reports, np.roll(reports, 1) * (table.offset > 0) * np.minimum(table.chars / 100, 0.4))
+    flagged = table.of_events([event.outcome == "failed" for event in table.events]) & table.has_genre(*RESULTS)
+    return np.asarray(np.maximum(amounts, flagged * _opening_first(table)))
 
 
 def _in_focus(table: PieceTable, focus: str) -> Numbers:

@@ -1,0 +1,139 @@
+"""Reads a tool call as an action: what it is about, what it does, and the long texts that it carries."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from token_budget.core.calls import arguments_of, one_line
+from token_budget.core.conventions import Conventions, Purpose
+from token_budget.core.json_text import encode_json
+from token_budget.core.transcript import Json, Part
+
+Side = Literal["old", "new", "todos"]
+"""`old` is the text that an edit takes out."""
+
+_SUBJECT_CHARS = 200
+_SHORT_VALUE_CHARS = 160
+_DEEPEST = 6
+_REPLACED_KEY = re.compile(r"old|search|find", re.IGNORECASE)
+_ID_KEY = re.compile(r"(?:^|_)id$|[a-z]Id$")
+_SEARCH_AND_REPLACE = re.compile(r"^[-<]{7} SEARCH\n(.*?)^={7}\n(.*?)^[+>]{7} REPLACE", re.MULTILINE | re.DOTALL)
+_SEARCH = re.compile(r"grep|search|glob|\b(?:rg|find|ls|list|tree)(?![a-z])")
+_SHOWS_FILE = re.compile(r"(?:cat|nl|sed -n|head|tail|git show \S*:)\b")
+_FILE_NAME = re.compile(r"(?<![\w-])[\w-]{2,80}+\.[a-z]{1,5}+(?![\w/(.])")
+_CHANGE_OF_FOLDER = re.compile(r"^cd \S+ ?(?:&&|;) ?")
+_LEADING_COMMENTS = re.compile(r"\A(?:#.*\n+)+")
+_OUTPUT_FILTER = re.compile(r" 2>&1| ?\| ?(?:tail|head)\b[^|;&]*")
+_CHECK = re.compile(
+    r"\b(?:(?P<tests>pytest|unittest|runtests|jest|vitest|rspec|tox|ctest)"
+    r"|(?:go|cargo|npm|yarn|pnpm|bun|make|mvn|gradlew?|dotnet|mise|just|swift|mix)(?: run)? "
+    r"(?P<task>test|build|vet|lint|check|clippy|typecheck)|(?P<tool>mypy|pyright|tsc|ruff|eslint|flake8|golangci-lint))\b"
+)
+
+
+class Action(NamedTuple):
+    subject: str = ""
+    """One line for its label."""
+    texts: Sequence[tuple[Side, str]] = ()
+    """What the subject leaves out."""
+    purpose: Purpose = "other"
+    path: str = ""
+    """The file that it reads or changes or, failing that, the first that it names."""
+    is_command: bool = False
+    reads: bool = False
+    searches: bool = False
+    edits: bool = False
+    is_whole: bool = False
+    """Whether it gives all of a file or a list, and so replaces what was known of it."""
+    topic: str = ""
+    """The same for calls that ask the same thing, of which the latest has the current answer."""
+    checks: tuple[str, ...] = ()
+    """The kinds of check that it runs, such as `test` and `lint`."""
+
+    @property
+    def is_todo_list(self) -> bool:
+        return bool(self.texts) and self.texts[0][0] == "todos"
+
+
+def read_action(call: Part, conventions: Conventions) -> Action:
+    arguments = arguments_of(call)
+    call = call._replace(arguments=arguments)
+    if todos := conventions.todo_list(call):
+        return Action(texts=[("todos", "".join(f"{one_line(item, 400)}\n" for item in todos))], topic=call.name)
+    changed = next(conventions.files_changed(call), "")
+    action = Action(
+        purpose=conventions.purpose_of(call),
+        path=changed or conventions.file_read(call) or "",
+        edits=bool(changed),
+        is_whole=bool(changed) and conventions.overwrites_file(call),
+    )
+    if command := conventions.command_of(call):
+        return _with_command(action, command)
+    texts = list(_long_texts(arguments if arguments or len(call.text) <= 2 else {"new": call.text}))
+    if action.path:
+        topic = "" if changed else f"{call.name} {call.text}"
+        return action._replace(subject=action.path, texts=texts, reads=not changed, topic=topic)
+    short = {key: value for key, value in arguments.items() if _is_short(value)}
+    subject = one_line(", ".join(f"{key}={value}" for key, value in short.items()), _SUBJECT_CHARS)
+    asked = next((f"{key}={value}" for key, value in short.items() if _ID_KEY.search(key)), call.text)
+    searches = bool(_SEARCH.search(call.name.lower()))
+    return action._replace(subject=subject, texts=texts, searches=searches, topic=f"{call.name} {asked}")
+
+
+def _with_command(action: Action, command: str) -> Action:
+    first_line, _, rest = _LEADING_COMMENTS.sub("", command.strip()).partition("\n")
+    subject = first_line
+    if len(first_line) > _SUBJECT_CHARS:
+        end = max(first_line.rfind(" ", 0, _SUBJECT_CHARS), _SUBJECT_CHARS // 2)
+        subject, rest = f"{first_line[:end]} …", f"{first_line[end:].lstrip()}\n{rest}"
+    bare = _CHANGE_OF_FOLDER.sub("", first_line[:1_000])
+    reads = not action.edits and bool(action.path or _SHOWS_FILE.match(bare))
+    searches = bool(_SEARCH.search(bare.partition("|")[0].lower()))
+    named = action.path or (found[0] if (found := _FILE_NAME.search(bare)) else "")
+    ends = "" if reads else f"{bare}\n{rest.rpartition(chr(10))[2][:1_000]}"
+    checks = {"test" if each["tests"] else each["task"] or each["tool"] for each in _CHECK.finditer(ends)}
+    return action._replace(
+        subject=subject,
+        texts=[("new", rest)],
+        path=named,
+        is_command=True,
+        reads=reads,
+        searches=searches and not checks,
+        topic=_OUTPUT_FILTER.sub("", bare).strip() + rest,
+        checks=tuple(sorted(checks)),
+    )
+
+
+def _long_texts(holder: Json | list[Any], key: str = "", depth: int = 0) -> Iterator[tuple[Side, str]]:
+    """Each long string, and the entries of a list or object as one line of JSON each."""
+    entries = []
+    for name, value in holder.items() if isinstance(holder, dict) else ((key, item) for item in holder):
+        is_edited_text = isinstance(value, str) and name.startswith(("old", "new"))
+        if isinstance(value, str) and (is_edited_text or not _is_short(value)):
+            yield from _sides(name, value)
+        elif isinstance(value, dict | list) and depth < _DEEPEST and not (depth and _is_record(value)):
+            yield from _long_texts(value, name, depth + 1)
+        elif depth:
+            entries.append(encode_json({name: value} if isinstance(holder, dict) else value).decode())
+    if entries:
+        yield "new", "\n".join(entries)
+
+
+def _sides(key: str, text: str) -> Iterator[tuple[Side, str]]:
+    for old, new in (pairs := _SEARCH_AND_REPLACE.findall(text) if " REPLACE" in text else []):
+        yield "old", old
+        yield "new", new
+    if not pairs:
+        yield "old" if _REPLACED_KEY.match(key) else "new", text
+
+
+def _is_record(value: Json | list[Any]) -> bool:
+    """Whether its fields belong on one line. Those of an edit do not: the old text must not read as current."""
+    is_edit = isinstance(value, dict) and any(_REPLACED_KEY.match(str(key)) for key in value)
+    return not is_edit and len(encode_json(value)) <= 3 * _SHORT_VALUE_CHARS
+
+
+def _is_short(value: Any) -> bool:
+    if isinstance(value, str):
+        return len(value) <= _SHORT_VALUE_CHARS and "\n" not in value
+    return not isinstance(value, dict | list)

@@ -1,0 +1,132 @@
+"""Finds what a later event has overtaken, so that an old state is never shown as if it were the current one."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from token_budget.selection.failures import is_failure
+from token_budget.selection.words import Flags, Indexes, max_by, sum_by
+from token_budget.strategies.base import is_full_reread
+from token_budget.strategies.distill.passages import RESULTS, Genre
+from token_budget.strategies.distill.table import PieceTable
+
+_TEST_VERDICT = re.compile(
+    r"\b\d+ (?:passed|failed|passing|failing)\b|^(?:ok\s+\S+\s|OK\b|PASS$|FAIL\b|FAILED \(|test result:|Tests:)"
+)
+_VERDICT_LINES = 12
+"""How far from the end of an output its verdict may be."""
+_SHORT_RESULT_LINES = 8
+_DISTINCT_CHARS = 12
+"""A shorter line, such as `return nil`, is too common to tell which copy of it an edit took out."""
+
+
+class States:
+    """Each attribute has one entry for each piece."""
+
+    def __init__(self, table: PieceTable) -> None:
+        self._table = table
+        self._is_result = table.has_genre(*RESULTS)
+        self.failure = self._failures()
+        self.test_verdict = self._test_verdicts()
+        self._verdicts = self._verdict_of_events()
+        self.verdict: Flags = np.isin(table.index, self._verdicts)
+        """The piece that best tells how its call went."""
+        self._tested = sum_by(table.event, self.test_verdict, len(table.events)) > 0
+        self._failed = sum_by(table.event, self.failure, len(table.events)) > 0
+        self._failed |= [event.failed for event in table.events]
+        self.failed: Flags = self._failed[table.event]
+        self._latest_repeat, self._latest_checks = self._latest_events()
+        self.repeated: Flags = (self._latest_repeat >= 0)[table.event]
+        self.latest_check: Flags = np.isin(table.event, list(self._latest_checks.values()))
+        self.outdated: Flags = self._replaced_whole() | self._edited_away()
+        """Text of a file or a list that has changed since."""
+
+    def successors(self) -> tuple[Indexes, Indexes]:
+        """Pairs of pieces: the subject of a call, and the verdict of a later call that must be shown with it."""
+        table = self._table
+        pairs = [(event, later) for event, later in enumerate(self._latest_repeat.tolist()) if later >= 0]
+        for event in np.flatnonzero(self._failed).tolist():
+            pairs += ((event, self._latest_checks[check]) for check in self._checks(event))
+        earlier, later = np.array(pairs, np.intp).reshape(-1, 2).T
+        subjects = np.searchsorted(table.event, np.arange(len(table.events)))
+        return subjects[earlier], np.where(self._verdicts >= 0, self._verdicts, subjects)[later]
+
+    def _checks(self, event: int) -> Iterator[str]:
+        yield from self._table.events[event].action.checks
+        if self._tested[event]:
+            yield "test"
+
+    def _latest_events(self) -> tuple[Indexes, dict[str, int]]:
+        """For each event, the last later one on its topic or record, or -1. For each kind of check, its last run."""
+        events, latest, checks = self._table.events, dict[str, int](), dict[str, int]()
+        repeats = np.full(len(events), -1)
+        for number in reversed(range(len(events))):
+            event = events[number]
+            if event.outcome != "refused":
+                for topic in filter(None, (event.action.topic, event.record)):
+                    if (later := latest.setdefault(topic, number)) != number:
+                        repeats[number] = later
+                for check in self._checks(number):
+                    checks.setdefault(check, number)
+        return repeats, checks
+
+    def _failures(self) -> Flags:
+        table = self._table
+        # A file that was read may well quote errors; a tool's own complaint is short.
+        is_short = table.sizes[table.passage] <= _SHORT_RESULT_LINES
+        printed = ((table.genre == Genre.OUTPUT) & ~table.in_diff) | (self._is_result & is_short)
+        lines = np.unique(table.line[printed])
+        reports = np.zeros(len(table.lines), np.bool_)
+        reports[lines] = [is_failure(table.lines[line]) for line in lines.tolist()]
+        return reports[table.line] & printed & ~table.opens_with("Traceback ")
+
+    def _test_verdicts(self) -> Flags:
+        table = self._table
+        found: Flags = (table.genre == Genre.OUTPUT) & (table.sizes[table.passage] - table.offset <= _VERDICT_LINES)
+        found[found] = [bool(_TEST_VERDICT.search(table.lines[line][:200])) for line in table.line[found].tolist()]
+        return found
+
+    def _verdict_of_events(self) -> Indexes:
+        """The last count of tests, else the last failure, else the last line or the first record. -1 without output."""
+        table, size = self._table, len(self._table.index)
+        is_record = table.of_passages([bool(passage.heads) for passage in table.passages])
+        standing = 1 + self.failure + 2 * self.test_verdict + (is_record & (table.offset == 0))
+        shown = self._is_result & (table.genre != Genre.READ) & (table.chars > 1) & ~table.removed
+        best = max_by(table.event, (standing * size + table.index) * shown.astype(np.float64), len(table.events))
+        return np.where(best > 0, best.astype(np.intp) % size, -1)
+
+    def _replaced_whole(self) -> Flags:
+        """Earlier lists and plans, a read that was repeated in full, and what a file held before it was overwritten."""
+        table, events = self._table, self._table.events
+        reads = {
+            table.event[start]: "".join(passage.pieces)
+            for start, passage in zip(table.starts.tolist(), table.passages, strict=True)
+            if passage.genre == Genre.READ and not passage.event.failed
+        }
+        read_again = [
+            event for event, text in reads.items() if is_full_reread(text, reads.get(self._latest_repeat[event], ""))
+        ]
+        found: Flags = np.isin(table.event, read_again) & (table.genre == Genre.READ)
+        for genre in (Genre.TODOS, Genre.PLAN):
+            is_genre = table.genre == genre
+            found |= is_genre & (table.event < table.event[is_genre].max(initial=-1))
+        written = {event.action.path: event.time for event in events if event.action.is_whole and not event.failed}
+        overwritten = table.of_events([event.time < written.get(event.action.path, 0) for event in events])
+        return found | (overwritten & table.has_genre(Genre.READ, Genre.WRITTEN, Genre.ECHO))
+
+    def _edited_away(self) -> Flags:
+        """Lines of a file that an edit took out, and that have not been seen in that file since."""
+        table = self._table
+        applied = table.of_events([event.action.edits and not event.failed for event in table.events])
+        taken_out = table.removed & applied & (table.chars >= _DISTINCT_CHARS)
+        is_file_text = table.has_genre(Genre.READ, Genre.WRITTEN, Genre.ECHO, Genre.REPLACED)
+        places = np.flatnonzero(is_file_text & np.isin(table.line, table.line[taken_out]))
+        keys, key = np.unique(table.file[places] * len(table.lines) + table.line[places], return_inverse=True)
+        order = table.event[places] + 1.0
+        is_gone = max_by(key, order * taken_out[places], len(keys)) > max_by(
+            key, order * ~table.removed[places], len(keys)
+        )
+        found = np.zeros(len(table.index), np.bool_)
+        found[places] = is_gone[key]
+        return found
