@@ -18,7 +18,7 @@ from mcp.server.stdio import stdio_server
 from token_budget import TOOL_NAMES
 from token_budget.core.errors import InputError, TokenBudgetError
 from token_budget.core.transcript import Json
-from token_budget.runtime.threads import Job
+from token_budget.runtime.threads import Job, PreferredThread
 from token_budget.runtime.validation import did_you_mean
 from token_budget.runtime.workspace import Workspace
 from token_budget.store.retention import erase_expired
@@ -74,6 +74,7 @@ def build_server(workspace: Workspace) -> Server[Any]:
 class _Handlers:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self._thread = PreferredThread()
 
     @property
     def workspace(self) -> Workspace:
@@ -89,7 +90,8 @@ class _Handlers:
         if call.name not in TOOL_NAMES:
             unknown = f"Unknown tool {call.name[:60]!r}.{did_you_mean(call.name, TOOL_NAMES)}"
             raise MCPError(types.INVALID_PARAMS, unknown)
-        work = functools.partial(_answer, call.name, call.arguments or {}, self.workspace, _is_structured(context))
+        answer = functools.partial(_answer, call.name, call.arguments or {}, self.workspace, _is_structured(context))
+        work = functools.partial(self._thread.run, answer)
         if (context.meta or {}).get("progress_token") is None:
             return await Job().run(work)
         return await _with_progress(context, work)

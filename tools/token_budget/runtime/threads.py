@@ -1,6 +1,9 @@
 """Runs blocking work from async code, and stops it when its task is cancelled."""
 
+import contextvars
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import anyio
@@ -39,3 +42,22 @@ class Job:
         if self._abandoned:
             raise CancelledError("The call was cancelled.")
         self.activity = activity or self.activity
+
+
+class PreferredThread:
+    """Runs work on one and the same thread whenever that is free, and else on the caller's.
+
+    The tokenizer keeps a cache for each thread, so calls that take turns among anyio's threads are a quarter slower.
+    """
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._in_use = threading.Lock()
+
+    def run(self, work: Callable[[], Returned]) -> Returned:
+        if not self._in_use.acquire(blocking=False):
+            return work()
+        try:
+            return self._thread.submit(contextvars.copy_context().run, work).result()
+        finally:
+            self._in_use.release()
