@@ -27,7 +27,7 @@ def markable(messages):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_markers_keep_their_order_and_the_last_survives(seed):
+def test_markers_keep_their_order_and_the_first_and_last_survive(seed):
     chance = random.Random(seed)
     messages = json.loads(json.dumps(listed(SPELLINGS["anthropic"](None, conversation(chance, flawed=False)))))
     blocks = list(markable(messages))
@@ -44,7 +44,8 @@ def test_markers_keep_their_order_and_the_last_survives(seed):
     except CannotFitError:
         return
     kept = [marker.value["place"] for message in reply.messages for marker in markers_of(message)]
-    assert kept == sorted(set(kept)) and set(kept) <= set(places) and markers_of(reply.messages[-1])
+    assert kept == sorted(set(kept)) and set(kept) <= set(places)
+    assert kept[0] == places[0] and markers_of(reply.messages[-1])
     assert "cache_control" not in str([b for m in reply.messages for b in m["content"] if "signature" in str(b)])
     provider_rules.check("anthropic", {"messages": reply.messages})
     assert count_tokens(messages=reply.messages, **options).tokens == reply.tokens_after

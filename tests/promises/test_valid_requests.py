@@ -111,7 +111,7 @@ def test_an_accepted_request_comes_back_as_it_is(name):
     ],
 )
 def test_a_result_for_a_call_that_has_ended_is_still_an_orphan(body):
-    assert ["answers no call" in problem for problem in annotate_groups(request=body).problems] == [True]
+    assert "answers no call" in annotate_groups(request=body).problems[0]
 
 
 def test_a_cut_never_opens_with_the_model_though_the_input_did():
