@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
+from token_budget import compact_messages
 from token_budget.conversation.loading import load_history
 from token_budget.counting.counters import text_counter
 from token_budget.counting.framing import framing_for
@@ -112,12 +113,21 @@ def summarise(results):
     return " | ".join([str(len(rows)), *(f"{share:.1%}" for share in shares)])
 
 
+def unchanged(record, workspace):
+    options = {"model": record["model"], "budget_tokens": 10_000_000, "workspace": workspace}
+    return compact_messages(request=record["request"], **options).request == record["request"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", type=Path)
     workspace = Workspace()
     with parser.parse_args().rows.open(encoding="utf-8") as lines:
-        rows = [measure(json.loads(line), workspace) for line in lines]
+        records = [json.loads(line) for line in lines]
+    rows = [measure(record, workspace) for record in records]
+    overcounts = sum(row.counted > 2 * row.reported + 200 for row in rows)
+    print(f"Of {len(rows)} requests, {sum(unchanged(record, workspace) for record in records)} come back unchanged,")
+    print(f"and {overcounts} ({overcounts / len(rows):.1%}) count more than twice the bill plus 200 tokens.\n")
     by_kind = defaultdict(list)
     held_out = [held_out_counts(rows, attrgetter(group)) for group in ("fold", "repository")]
     for result in zip(rows, *held_out, strict=True):

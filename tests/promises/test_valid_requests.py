@@ -169,6 +169,12 @@ def test_a_cut_leaves_what_a_summary_voids_alone(strategies):
     assert tokens(reply.messages) == reply.tokens_after <= 2_000
 
 
+@pytest.mark.parametrize("settings", [[{"type": "compaction"}], {"edits": [{"type": "compact_20260112"}]}])
+def test_a_request_that_the_provider_may_shorten_is_an_estimate(settings):
+    count = count_tokens(request={"messages": [GO], "context_management": settings}, model="gpt-4o")
+    assert count.accuracy == "estimate" and "counted as sent" in count.notes[0]
+
+
 def reminded(turns):
     reminder = system(output(0), clear_at="next_user_message")
     return [message for n in range(turns) for message in (user(f"Q{n}"), dict(reminder), assistant(output(n, 9)))][:-1]

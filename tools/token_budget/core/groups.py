@@ -58,14 +58,14 @@ def group_messages(messages: Sequence[Message], *, split_replies: bool = False) 
     _join_results(messages, leaders, answers, later)
     updates = []
     for call, result in later:
-        updates.append(Exchange(call, answers[call]))
+        updates.append((call, answers[call]))
         answers[call] = result
 
     members: dict[int, list[int]] = {}
     for position, message in enumerate(messages):
         if message.role != "unsent":
             members.setdefault(_leader(leaders, position), []).append(position)
-    exchanges, earlier = _by_leader(map(Exchange._make, answers.items()), leaders), _by_leader(updates, leaders)
+    exchanges, earlier = _by_leader(answers.items(), leaders), _by_leader(updates, leaders)
     anchors = {_leader(leaders, position) for position in _anchors(messages, leaders, answers, orphans)}
     groups = [
         Group(
@@ -73,7 +73,7 @@ def group_messages(messages: Sequence[Message], *, split_replies: bool = False) 
             _kind(messages[leader], leader in exchanges),
             tuple(positions),
             tuple(exchanges.get(leader, ())),
-            tuple(earlier.get(leader, ())),
+            tuple(earlier[leader]) if leader in earlier else (),
             leader in anchors,
         )
         for number, (leader, positions) in enumerate(members.items())
@@ -81,10 +81,10 @@ def group_messages(messages: Sequence[Message], *, split_replies: bool = False) 
     return Grouping(groups, orphans)
 
 
-def _by_leader(exchanges: Iterable[Exchange], leaders: list[int]) -> dict[int, list[Exchange]]:
+def _by_leader(pairs: Iterable[tuple[Spot, Spot | None]], leaders: list[int]) -> dict[int, list[Exchange]]:
     found: dict[int, list[Exchange]] = {}
-    for exchange in exchanges:
-        found.setdefault(_leader(leaders, exchange.call.position), []).append(exchange)
+    for call, result in pairs:
+        found.setdefault(_leader(leaders, call.position), []).append(Exchange(call, result))
     return found
 
 
@@ -94,6 +94,7 @@ def _join_results(messages: Sequence[Message], leaders: list[int], answers: _Ans
     for call, result in answers.items():
         if result:
             _join(leaders, call.position, result.position)
+        if result and result.position > call.position + 1:
             # Further messages of the model, between a call and its result, are the rest of the same turn.
             turn_end = max(turn_end, call.position)
             while turn_end + 1 < result.position and messages[turn_end + 1].role == "assistant":
@@ -107,16 +108,17 @@ def _join_results(messages: Sequence[Message], leaders: list[int], answers: _Ans
 
 def _anchors(messages: Sequence[Message], leaders: list[int], answers: _Answers, orphans: list[Spot]) -> Iterator[int]:
     yield from (orphan.position for orphan in orphans)
+    if not any(part.loads or part.stays_open for message in messages for part in message.parts):
+        return
     loaders = [(position, part) for position, message in enumerate(messages) for part in message.parts if part.loads]
     first_loader = {tool.name: position for position, part in reversed(loaders) for tool in part.loads}
     for call, result in answers.items():
         position, number = result or call
         if messages[position].parts[number].stays_open:
             yield position
-        if first_loader:
-            loader = first_loader.get(messages[call.position].parts[call.part].name)
-            if loader is not None and _leader(leaders, loader) != _leader(leaders, call.position):
-                yield loader
+        loader = first_loader.get(messages[call.position].parts[call.part].name)
+        if loader is not None and _leader(leaders, loader) != _leader(leaders, call.position):
+            yield loader
 
 
 def _reply_leaders(messages: Sequence[Message], split_replies: bool) -> list[int]:

@@ -44,6 +44,8 @@ class Preamble:
     """The provider holds the start of this conversation, so the request shows only its end."""
     stored_prompt: bool = False
     """The provider adds content that the request only names: a cache, a prompt template, a remote server's tools."""
+    provider_trims: bool = False
+    """The request lets the provider clear or summarise the history before the model reads it."""
     tools: tuple[ToolDefinition, ...] = ()
     tool_choice: ToolChoice = "auto"
     chosen_tool: str = ""

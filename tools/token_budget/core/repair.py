@@ -101,7 +101,8 @@ def _place_results(work: Repair, left_open: bool) -> None:
     inserted: dict[int, list[Entry]] = {}
     answered_in_turn = cache(partial(_answered_in_turn, messages, work))
     for group in work.grouping.groups:
-        end, due = group.positions[-1] + 1, _first_results(group, messages)
+        end = group.positions[-1] + 1
+        due = _first_results(group, messages) if group.anchored or group.updates else group.exchanges
         if due and left_open and awaits_results(group, messages):
             # Only the calls since the last result are about to be run.
             end = max((result.position + 1 for _, result in due if result), default=0)
@@ -124,8 +125,6 @@ def _place_results(work: Repair, left_open: bool) -> None:
 def _first_results(group: Group, messages: Sequence[Message]) -> Sequence[Exchange]:
     """The calls that need a result at once, each with the first that it got."""
     due = [each for each in group.exchanges if not messages[each.call.position].parts[each.call.part].stays_open]
-    if not group.updates:
-        return due
     first = dict(reversed(group.updates))
     return [Exchange(call, first.get(call, result)) for call, result in due]
 

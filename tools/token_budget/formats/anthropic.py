@@ -44,6 +44,7 @@ def _read_request(body: Json) -> Preamble:
         system=read_texts(body, "system", "system_prompt"),  # The second is how Cline saves it.
         max_output_tokens=read_limit(body, "max_tokens"),
         chained=bool(value_at(body.get("thread"), "previous_message_id")),
+        provider_trims=bool(edits),
         stored_prompt=bool(body.get("mcp_servers")),
         parallel_calls=not value_at(body.get("tool_choice"), "disable_parallel_tool_use"),
         output_schema=read_output_schema(body.get("output_config"), "format")

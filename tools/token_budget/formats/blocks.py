@@ -147,7 +147,7 @@ def read_call(arguments: Any, at: Location, block: Json, call_id: str, name: str
 
 def read_result(content: Any, at: Location, block: Json, call_id: str, name: str = "", failed: bool = False) -> Part:
     """A result is one part, however many blocks it holds."""
-    if content is not None and not _is_block_list(content):
+    if isinstance(content, str) or not (content is None or _is_block_list(content)):
         text = content if isinstance(content, str) else to_json(content)
         return Part("result", text, at, block, call_id, name, failed=failed)
     inner = read_content(content, ("content",))

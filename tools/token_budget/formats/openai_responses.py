@@ -60,6 +60,7 @@ def _read_request(body: Json) -> Preamble:
         max_output_tokens=read_limit(body, "max_output_tokens"),
         chained=bool(value_at(body, "previous_response_id") or value_at(body, "conversation")),
         stored_prompt=bool(object_at(body, "prompt")),
+        provider_trims=isinstance(edits := body.get("context_management"), list) and bool(edits),
         output_schema=read_output_schema(body.get("text"), "format") or read_output_schema(body, "text_format"),
         keeps_reasoning={"all_turns": True, "current_turn": False}.get(text_at(body.get("reasoning"), "context")),
     )
@@ -91,7 +92,9 @@ def _read_item(kind: str, raw: Json) -> Part:
         return call._replace(stays_open=True) if raw.get("async") or raw.get("async_") else call
     # A function's output may stand alone, under the tool's name.
     if kind in _TEXT_OUTPUTS and (raw.get("call_id") or not raw.get("name")):
-        return blocks.read_result(raw.get("output"), (), raw, _call_id(raw))._replace(repeatable=True)
+        if isinstance(output := raw.get("output"), str):  # Nearly always, and `_replace` is slow.
+            return Part("result", output, (), raw, _call_id(raw), repeatable=True)
+        return blocks.read_result(output, (), raw, _call_id(raw))._replace(repeatable=True)
     if kind == "reasoning":
         shown = [
             *blocks.read_content(raw.get("summary"), ("summary",)),

@@ -75,6 +75,8 @@ def _notes(preamble: Preamble, built_in: list[ToolDefinition]) -> tuple[str, ...
         notes.append("The provider holds the start of this conversation, which is billed too but is not counted here.")
     if preamble.stored_prompt:
         notes.append("The request names content that the provider holds, which is billed too but is not counted here.")
+    if preamble.provider_trims:
+        notes.append("The history is counted as sent; `context_management` lets the provider shorten it.")
     if built_in:
         notes.append("The provider's own tools are estimated, and what they fetch is not counted.")
     if any(tool.deferred for tool in preamble.tools):
