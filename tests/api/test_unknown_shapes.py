@@ -36,6 +36,19 @@ def test_steps_of_geminis_interactions_api_are_not_taken_for_responses_items(kin
         count_tokens(request={"input": [{"type": kind, "call_id": "a", "content": "Hi."}]})
 
 
+@pytest.mark.parametrize(
+    ("records", "reason"),
+    [
+        ([{"type": "message", "message": user("Hi.")}], "log of a client that is not supported"),
+        ([{"type": "model_update"}, {"type": "user.message", "id": "3f2a", "data": {"content": "Hi."}}], "no item of"),
+    ],
+)
+def test_the_log_of_an_unknown_client_is_refused(tmp_path, records, reason):
+    (tmp_path / "log.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records * 2))
+    with pytest.raises(InputError, match=reason):
+        count_tokens(transcript=tmp_path / "log.jsonl")
+
+
 def test_a_history_in_two_formats_is_refused():
     anthropic, chat = assistant(use("a")), assistant("On it.") | {"tool_calls": [CHAT_CALL]}
     for messages, other in (([anthropic, chat], "openai-chat"), ([chat, anthropic], "anthropic")):
@@ -65,12 +78,21 @@ def framework_tools():
     from langchain_core.tools import tool
 
     foreign = {"name": "forecast", "args_schema": Forecast.model_json_schema()}
-    return [forecast, Forecast, tool(forecast), agent_framework.tool(forecast), "forecast", foreign, {"toolSpec": foreign}]
+    return [
+        forecast,
+        Forecast,
+        tool(forecast),
+        agent_framework.tool(forecast),
+        "forecast",
+        foreign,
+        {"forecast": foreign},
+    ]
 
 
 def test_a_tool_that_cannot_be_read_is_refused():
-    for tool in framework_tools():
-        for body in ({"messages": HELLO, "tools": [tool]}, {"contents": "Hello", "config": {"tools": [tool]}}):
+    for tool in (*framework_tools(), {"type": "function", "function": forecast}):
+        tools = {"tools": [tool]}
+        for body in ({"messages": HELLO} | fields for fields in (tools, {"config": tools}, {"toolConfig": tools})):
             with pytest.raises(InputError, match=r"`tools\[0\]`.*Pass tools as the JSON"):
                 count_tokens(request=body, model="gpt-4o")
 

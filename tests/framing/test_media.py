@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.claude_messages import user
 from support.media_files import data_url, encoded, gif_header, jpeg_header, pdf, png, wav, webp_header
-from support.tallies import WordCounter, tally, user
+from support.tallies import WordCounter, tally
 
 CLAUDE = "claude-sonnet-4-5"
 

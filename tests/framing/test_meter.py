@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.tallies import WordCounter, assistant, meter_of, tally, transcript_of, user
+from support.claude_messages import assistant, user
+from support.tallies import WordCounter, meter_of, tally, transcript_of
 from token_budget.counting.counters import text_counter
 from token_budget.runtime.workspace import Workspace
 

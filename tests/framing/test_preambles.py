@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.tallies import WordCounter, tally, user
+from support.claude_messages import user
+from support.tallies import WordCounter, tally
 from token_budget.core.errors import InputError, LimitError
 from token_budget.core.preamble import Preamble, ToolDefinition
 from token_budget.counting.framing import framing_for

@@ -1,6 +1,7 @@
 import pytest
 
-from support.tallies import WordCounter, assistant, meter_of, tally, transcript_of, user
+from support.claude_messages import assistant, user
+from support.tallies import WordCounter, meter_of, tally, transcript_of
 
 CIPHERTEXT = "Zm9v" * 1_000
 

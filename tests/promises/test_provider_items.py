@@ -8,6 +8,7 @@ from agent_framework import Content, Message
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessageChunk, HumanMessageChunk, ToolMessage, messages_from_dict, messages_to_dict
 
+from support.claude_messages import assistant, text, user
 from support.turns import SPELLINGS, Call, Reply, User, listed
 from token_budget import Workspace, annotate_groups, compact_messages
 from token_budget.clients import conventions
@@ -16,18 +17,6 @@ from token_budget.conversation.measuring import meter_for
 from token_budget.core.engine import Plan, compact
 
 OUTPUT = "a line of output\n" * 200
-
-
-def user(content):
-    return {"role": "user", "content": content}
-
-
-def assistant(*blocks):
-    return {"role": "assistant", "content": list(blocks)}
-
-
-def text(words):
-    return {"type": "text", "text": words}
 
 
 def grouped(messages, **options):
@@ -40,7 +29,7 @@ def test_a_server_tool_call_stays_with_the_calls_that_it_makes_and_its_later_res
     code = {"type": "server_tool_use", "id": "srv", "name": "code_execution", "input": {"code": "look()"}}
     caller = {"type": "code_execution_20250825", "tool_id": "srv"}
     one, two = ({"type": "tool_use", "id": name, "name": "look", "input": {}, "caller": caller} for name in "ab")
-    first, second = (user([{"type": "tool_result", "tool_use_id": name, "content": "7"}]) for name in "ab")
+    first, second = (user({"type": "tool_result", "tool_use_id": name, "content": "7"}) for name in "ab")
     done = {"type": "code_execution_tool_result", "tool_use_id": "srv", "content": {"stdout": "14"}}
     messages = [user("Go."), assistant(code, one), first, assistant(two), second, assistant(done), user("Next.")]
     assert grouped(messages) == [[0], [1, 2, 3, 4, 5], [6]]

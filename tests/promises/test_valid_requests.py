@@ -169,6 +169,15 @@ def test_a_cut_leaves_what_a_summary_voids_alone(strategies):
     assert tokens(reply.messages) == reply.tokens_after <= 2_000
 
 
+def test_no_note_is_put_where_the_summary_of_a_thinking_turn_would_void_it():
+    messages = [GO, *steps(0, 9)]
+    for message in messages[1::2]:
+        message["content"].insert(0, {"type": "thinking", "thinking": "Hm.", "signature": "s"})
+    messages[3]["content"].insert(0, SUMMARY)
+    reply = compact_messages(messages=messages, model=CLAUDE, budget_tokens=3_500, strategies=["summarization"])
+    assert reply.messages[:5] == messages[:5] and "[Compacted" in str(reply.messages[5])
+
+
 @pytest.mark.parametrize("settings", [[{"type": "compaction"}], {"edits": [{"type": "compact_20260112"}]}])
 def test_a_request_that_the_provider_may_shorten_is_an_estimate(settings):
     count = count_tokens(request={"messages": [GO], "context_management": settings}, model="gpt-4o")

@@ -33,11 +33,3 @@ def tally(model, messages, format=None, counter=None, **settings):
 def meter_of(model, transcript, counter=None):
     framing = framing_for(resolve_model(model, Config()), transcript.format_name)
     return RequestMeter(transcript.preamble, framing, counter or WordCounter())
-
-
-def user(*content):
-    return {"role": "user", "content": content[0] if isinstance(content[0], str) else list(content)}
-
-
-def assistant(*content):
-    return user(*content) | {"role": "assistant"}

@@ -141,7 +141,10 @@ def _reply_leaders(messages: Sequence[Message], split_replies: bool) -> list[int
 
 
 def _join_interleaved_calls(messages: Sequence[Message], leaders: list[int]) -> None:
-    """A harness may put each result behind its call, so a call that follows a result can be of the same reply."""
+    """Keeps parallel calls with their reasoning where a harness stores them as call, result, call, result.
+
+    Nothing says which reply a call came from, so one that has the provider's id joins the last reasoning before it.
+    """
     reasoned = None
     for position, message in enumerate(messages):
         if message.role == "tool":
@@ -214,7 +217,10 @@ def _further_results(
 def _tie_to_opaque_calls(
     messages: Sequence[Message], leaders: list[int], answers: _Answers, unpaired: Sequence[Spot]
 ) -> list[Spot]:
-    """Join each part with the call that it follows, and give opaque calls their results. Returns the true orphans."""
+    """Links the calls that need no answer, such as a search that the provider runs, with what refers to them.
+
+    An unpaired result may answer one of these. Returns the results that do not.
+    """
     if not unpaired and not any(part.follows for message in messages for part in message.parts):
         return []
     orphans = dict.fromkeys(unpaired)

@@ -55,7 +55,8 @@ def turn_opening(messages: Sequence[Message]) -> int | None:
     opening = None
     for position in reversed(range(len(messages))):
         message = messages[position]
-        if opens_turn(message):
+        # The provider's own summary starts the history afresh, and hides whatever is put ahead of it.
+        if opens_turn(message) or (message.role == "assistant" and message.has("state")):
             break
         if message.role == "assistant":
             opening = position

@@ -1,4 +1,4 @@
-"""Finds and mends what a provider would refuse. A history with nothing to mend is valid."""
+"""Finds and mends what a provider is known to refuse. The engine also uses it to check its own result."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +15,8 @@ _NO_RESULT = "[No result was recorded for this call.]"
 
 @dataclass
 class Repair:
+    """A draft while it is being mended, and the problems that were found in it."""
+
     draft: Draft
     format: Format
     problems: list[str] = field(default_factory=list)
@@ -63,7 +65,7 @@ def awaits_results(group: Group, messages: Sequence[Message]) -> bool:
 
 
 def _leaves_calls_open(last: Message) -> bool:
-    """The model has just spoken, or the user has approved its call."""
+    """Whether a history that ends with this message may lack results: the model just spoke, or got an approval."""
     return last.role == "assistant" or (last.role == "user" and any(part.follows for part in last.parts))
 
 
@@ -153,6 +155,7 @@ def _answered_in_turn(messages: Sequence[Message], work: Repair) -> set[int]:
 
 
 def _follow_directly(position: int, exchanges: Sequence[Exchange], format: Format) -> bool:
+    """The common case: the results are the first blocks of the next message, or the next messages, one each."""
     slots = range(len(exchanges))
     expected = {(position + 1, slot) if format.join_results else (position + 1 + slot, 0) for slot in slots}
     return expected == {exchange.result for exchange in exchanges}

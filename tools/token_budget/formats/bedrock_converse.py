@@ -1,16 +1,18 @@
 """Amazon Bedrock's Converse API, which Strands also stores. A block has no `type`: its one key says what it is."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from token_budget.core.errors import InputError
 from token_budget.core.format import Format, Patches, Speaker
 from token_budget.core.json_text import parse_json, to_json
-from token_budget.core.preamble import OutputSchema, Preamble, ToolDefinition
+from token_budget.core.preamble import OutputSchema, Preamble
 from token_budget.core.transcript import Json, Location, Message, Part, Role
 from token_budget.formats import blocks
 from token_budget.formats.blocks import expect, optional_text
 from token_budget.formats.fields import object_at, objects_at, text_at, value_at
 from token_budget.formats.preambles import read_limit
+from token_budget.formats.tools import read_tools
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
 _MEDIA = ("image", "document", "video", "audio")
@@ -143,12 +145,13 @@ def _speaker_between(before: Message | None, after: Message) -> Speaker | None:
 def _read_request(body: Json) -> Preamble:
     config = object_at(body, "tool_config")
     choice = object_at(config, "tool_choice")
+    entries = config["tools"] if isinstance(config.get("tools"), list) else []
     chosen_tool = text_at(choice.get("tool"), "name")
     thinking = text_at(value_at(object_at(body, "additional_model_request_fields"), "thinking"), "type")
     return Preamble(
         max_output_tokens=read_limit(object_at(body, "inference_config"), "max_tokens"),
         stored_prompt=bool(body.get("promptVariables")),
-        tools=tuple(filter(None, map(_read_tool, objects_at(config, "tools")))),
+        tools=read_tools({"tools": list(map(_plain_tool, entries))}, "tools"),
         tool_choice="named" if chosen_tool else "any" if "any" in choice else "auto",
         chosen_tool=chosen_tool,
         output_schema=_read_output_schema(object_at(object_at(body, "output_config"), "text_format")),
@@ -156,14 +159,13 @@ def _read_request(body: Json) -> Preamble:
     )
 
 
-def _read_tool(entry: Json) -> ToolDefinition | None:
-    """None for a cache point."""
-    if built_in := text_at(entry.get("systemTool"), "name"):
-        return ToolDefinition(built_in, built_in=built_in)
-    if not (spec := object_at(entry, "tool_spec")):
-        return None
-    schema = object_at(object_at(spec, "input_schema"), "json")
-    return ToolDefinition(text_at(spec, "name"), text_at(spec, "description"), schema)
+def _plain_tool(entry: Any) -> Any:
+    """In the spelling that the other formats share. None for a cache point."""
+    if built_in := text_at(value_at(entry, "system_tool"), "name"):
+        return {"type": built_in}
+    if spec := object_at(entry, "tool_spec"):
+        return spec | {"parameters": object_at(object_at(spec, "input_schema"), "json")}
+    return None if value_at(entry, "cache_point") else entry
 
 
 def _read_output_schema(text_format: Json) -> OutputSchema | None:

@@ -1,4 +1,4 @@
-"""Lenient reading of optional settings, whose mistakes are the provider's to refuse and must not stop a count."""
+"""Reads optional fields. A mistyped one is the provider's to refuse, unless it would hide something billed."""
 
 import re
 from functools import cache

@@ -35,15 +35,21 @@ def _listed(value: Any, body: Json) -> Any:
     for role, run in groupby(value if isinstance(value, list) else [value], _implied_role):
         items = list(run)
         parts = (part for item in items for part in (item if isinstance(item, list) else [item]))
-        listed += (
-            [{"role": role, "parts": [{"text": p} if isinstance(p, str) else p for p in parts]}] if role else items
-        )
+        listed += [{"role": role, "parts": list(map(_as_part, parts))}] if role else items
     return listed
+
+
+def _as_part(item: Any) -> Any:
+    if isinstance(item, str):
+        return {"text": item}
+    if isinstance(uri := getattr(item, "uri", None), str):  # An uploaded `File`.
+        return {"file_data": {"file_uri": uri, "mime_type": getattr(item, "mime_type", None)}}
+    return item
 
 
 def _implied_role(item: Any) -> str:
     """Empty for a content, and for what is neither content nor part."""
-    if isinstance(item, str | list):
+    if isinstance(item, str | list) or hasattr(item, "uri"):
         return "user"
     fields = item if isinstance(item, dict) else getattr(item, "__dict__", {})
     if "parts" in fields or "role" in fields or not value_at(fields, *_PART_KEYS):

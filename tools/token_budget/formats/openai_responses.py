@@ -31,6 +31,7 @@ _BLANK_SCREENSHOT = (
 _ITEM_TYPE = re.compile(
     r"\w+_(?:call|output|reference|tools|request|response|update|reminder)|(?:reasoning|compaction)\w*"
 )
+_ITEM_ID = re.compile(r"[a-z]+_[\w-]+")
 _REQUEST_FIELDS = """
     access_programs background background_options context_management conversation image include input instructions
     max_output_tokens max_tool_calls metadata model moderation parallel_tool_calls previous_response_id prompt
@@ -118,9 +119,10 @@ def _read_item(kind: str, raw: Json) -> Part:
 
 
 def _refuse_foreign(kind: str, raw: Json) -> None:
-    """Gemini's Interactions API also has an `input` of typed items. A new item of OpenAI's would have an id."""
+    """Logs and Gemini's Interactions API also have typed items. A new item of OpenAI's has an id like the others'."""
     blocks.refuse_foreign(raw, ())
-    if kind in ("user_input", "model_output") or not (_ITEM_TYPE.fullmatch(kind) or text_at(raw, "id", "call_id")):
+    has_id = kind.isidentifier() and _ITEM_ID.fullmatch(text_at(raw, "call_id", "id"))
+    if kind in ("user_input", "model_output") or not (has_id or kind == "program" or _ITEM_TYPE.fullmatch(kind)):
         raise InputError(f"there is no item of type {kind[:40]!r}")
 
 

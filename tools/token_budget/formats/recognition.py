@@ -15,7 +15,7 @@ from token_budget.core.transcript import Json, Message, Transcript
 from token_budget.formats.agent_framework import AGENT_FRAMEWORK
 from token_budget.formats.anthropic import ANTHROPIC
 from token_budget.formats.bedrock_converse import BEDROCK_CONVERSE
-from token_budget.formats.fields import camel_case, text_at
+from token_budget.formats.fields import camel_case, object_at, text_at
 from token_budget.formats.gemini import GEMINI
 from token_budget.formats.langchain import LANGCHAIN
 from token_budget.formats.openai_chat import OPENAI_CHAT
@@ -126,6 +126,8 @@ def _read_messages(format: Format, messages: Sequence[Any]) -> list[Message]:
 
 
 def _advice(format: Format, refused: Any) -> str:
+    if object_at(refused, "message", "payload") and "role" not in refused:
+        return "It looks like a record in the log of a client that is not supported. Export the plain messages."
     for other in FORMATS.values() if isinstance(refused, dict) else ():
         with suppress(InputError):
             if other.name != format.name and other.claims(refused) and other.read(refused):

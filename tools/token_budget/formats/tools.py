@@ -36,7 +36,8 @@ def _is_readable(entry: Any) -> bool:
         return False
     fields = entry | object_at(entry, "function", "custom")
     if "name" in fields or "type" in fields:
-        return bool(value_at(fields, *_SCHEMA_KEYS) or not value_at(fields, *_FOREIGN_SCHEMA_KEYS))
+        is_named = text_at(fields, "name") or text_at(entry, "type") not in _FUNCTION_TYPES
+        return bool(is_named and (value_at(fields, *_SCHEMA_KEYS) or not value_at(fields, *_FOREIGN_SCHEMA_KEYS)))
     # What is left is Gemini's: declarations, or the settings of hosted tools under their names.
     settings = [value for key, value in entry.items() if key not in _DECLARATIONS and value is not None]
     return all(

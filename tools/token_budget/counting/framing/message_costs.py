@@ -22,7 +22,7 @@ _VISIBLE_KINDS = frozenset(("text", "call", "result"))
 
 
 class Doubt(NamedTuple):
-    """Why a count is an estimate, whatever the tokenizer."""
+    """Something estimated in a message, such as an image: the margin that it adds, and a note for the reply."""
 
     margin_tokens: int
     note: str = ""
@@ -35,6 +35,7 @@ class MessageCost(NamedTuple):
     with_reasoning: "MessageCost | None" = None
     """The cost while the model keeps the message's reasoning, if that differs."""
     lone_call: bool = False
+    """The message is one call and nothing else. Several of these in a row are framed as parallel calls."""
 
 
 class MessagePricer:
@@ -49,7 +50,7 @@ class MessagePricer:
         self._frames |= {"assistant": message + framing.overheads.assistant_message, "unsent": 0}
 
     def price(self, messages: Sequence[Message]) -> list[MessageCost]:
-        """With one call to the counter: the parts' texts in order, then each distinct name or extracted text."""
+        """Tokenises in one batch: the parts' texts in order, then each distinct name or text from media."""
         parts = [part for message in messages for part in message.parts]
         texts, extras = self._spell(parts)
         unusual = {
@@ -127,7 +128,7 @@ class MessagePricer:
     def _with_hidden(
         self, message: Message, visible: MessageCost, media: dict[int, list[Estimate]], text_tokens: dict[str, int]
     ) -> MessageCost:
-        """Adds media and ciphertext, and sets apart the reasoning, which is billed only while the model keeps it."""
+        """Adds media and ciphertext. Reasoning is billed only for a while, so the cost is given without and with it."""
         rule = self._framing.reasoning
         billed, doubts = [], []
         for part, tokens in zip(message.parts, visible.part_tokens, strict=True):

@@ -67,7 +67,7 @@ class ShapeReader:
         if isinstance(types := node.get("type"), list):
             variants += [{"type": each, "items": node.get("items") if each == "array" else None} for each in types]
         return Shape(
-            "" if isinstance(types, list) else str(types or "").lower(),
+            _typed(types, str).lower(),
             _typed(node.get("title"), str),
             _typed(node.get("description"), str),
             (node["const"],) if "const" in node else tuple(_typed(node.get("enum"), list)),
