@@ -1,6 +1,5 @@
 """What providers and frameworks put in a history besides plain calls and results."""
 
-import json
 from unittest.mock import Mock
 
 import pytest
@@ -14,6 +13,7 @@ from token_budget import Workspace, annotate_groups, compact_messages
 from token_budget.clients import conventions
 from token_budget.conversation.loading import load_history
 from token_budget.conversation.measuring import meter_for
+from token_budget.core.edits import Rewrite
 from token_budget.core.engine import Plan, compact
 
 OUTPUT = "a line of output\n" * 200
@@ -131,10 +131,17 @@ def streamed():
     ]
 
 
+class ShortenFirstCall:
+    type = reason = "shorten"
+
+    def propose(self, history):
+        return [Rewrite(*history.groups[1].exchanges[0].call, '{"path": "a.txt", "text": "short"}')]
+
+
 def test_a_streamed_langchain_call_is_still_short_once_it_is_loaded():
-    result = compact_messages(messages=messages_to_dict(streamed()), model="gpt-4o", budget_tokens=200).messages
+    result = compact_messages(messages=messages_to_dict(streamed()), strategies=[ShortenFirstCall()]).messages
     (call,) = messages_from_dict(result)[1].tool_calls
-    assert call["args"]["path"] == "a.txt" and len(json.dumps(call["args"])) < 999
+    assert call["args"] == {"path": "a.txt", "text": "short"}
 
 
 def test_a_langchain_dump_may_name_its_type_by_the_class_alone():

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
+from token_budget.core.conventions import Conventions
 from token_budget.core.draft import ADDED, Draft
 from token_budget.core.groups import Group
-from token_budget.core.history import Conventions
 from token_budget.core.markers import is_note
 from token_budget.core.repair import awaits_results
 from token_budget.core.transcript import Message
