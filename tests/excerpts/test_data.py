@@ -98,6 +98,16 @@ def test_many_failed_records_are_all_named(excerpt, write):
     assert [n for n in failed if not re.search(rf"\b{50_000 + n}\b|-{n}\b", reply)] == []
 
 
+def test_a_finished_pod_has_not_failed(excerpt):
+    states = dict.fromkeys(range(0, 400, 9), "Completed") | {50: "CrashLoopBackOff", 200: "Pending"}
+    pods = [
+        {"name": f"api-{n}", "ready": f"{n not in states:d}/1", "status": states.get(n, "Running")} for n in range(400)
+    ]
+    reply = excerpt(aligned(pods))
+    assert "[2 failed, all above]" in reply
+    assert re.search(r"api-200 +0/1 +Pending", reply)
+
+
 def test_a_long_failed_record_keeps_its_id_and_what_failed(excerpt):
     pods = [
         {"spec": {f"key{k}": "x" * 90 for k in range(40)}, "name": f"pod-{n}", "boxes": [{"state": "Running"}]}

@@ -1,19 +1,16 @@
 import json
 import random
 import re
-import runpy
 import string
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from support import made_logs
 from token_budget.excerpts.allowance import Allowance
 from token_budget.excerpts.overview import Overview
 from token_budget.selection.failures import is_failure
-
-BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "excerpt_logs.py")
 
 chance = random.Random(0)
 WORDS = ["".join(chance.choices(string.ascii_lowercase, k=6)) for _ in range(300)]
@@ -35,9 +32,9 @@ def scattered(reports, routine=CHATTER):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("write", BENCHMARK["FORMATS"], ids=lambda write: write.__name__)
+@pytest.mark.parametrize("write", made_logs.FORMATS, ids=lambda write: write.__name__)
 def test_every_cause_is_kept_in_each_format(write, counter):
-    log, causes = BENCHMARK["make_log"](write, 700_000, seed=11)
+    log, causes = made_logs.make_log(write, 700_000, seed=11)
     excerpt = excerpt_text(log, counter, 1_700)
     assert len(causes) == 25
     assert [cause for cause in causes if cause not in excerpt] == []
@@ -80,7 +77,7 @@ def test_causes_are_found_by_their_place_or_rarity(report, counter):
     ],
 )
 def test_a_prefix_on_every_line_hides_no_cause(prefix, counter):
-    log, causes = BENCHMARK["make_log"](BENCHMARK["cargo_test"], 100_000)
+    log, causes = made_logs.make_log(made_logs.cargo_test, 100_000)
     excerpt = excerpt_text("".join(prefix + line for line in log.splitlines(keepends=True)), counter, 1_700)
     assert [cause for cause in causes if cause not in excerpt] == []
 
@@ -160,14 +157,14 @@ def test_source_code_gives_its_opening_and_outline(counter):
 
 
 def test_the_verdict_outranks_causes_that_cannot_all_fit(counter):
-    log, causes = BENCHMARK["make_log"](BENCHMARK["jest"], 100_000)
+    log, causes = made_logs.make_log(made_logs.jest, 100_000)
     excerpt = excerpt_text(log, counter, 150)
     assert "25 failed" in excerpt
     assert 0 < sum(cause in excerpt for cause in causes) < 25
 
 
 def test_one_error_from_many_loggers_is_folded_once(counter):
-    log, _ = BENCHMARK["make_log"](BENCHMARK["plain_log"], 1_500_000)
+    log, _ = made_logs.make_log(made_logs.plain_log, 1_500_000)
     assert excerpt_text(log, counter, 1_700).count("metrics push failed") == 1
 
 

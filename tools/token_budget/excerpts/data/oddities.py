@@ -64,6 +64,8 @@ def oddities(table: Table) -> Oddities:
         interest = 0.1 if field.is_categorical else 0.0
         seen: Counter[Hashable] = Counter()
         for row, value, sort, score in field.oddities():
+            if score == _FAILED and _GOOD_KEY.fullmatch(path.rpartition(".")[2]) and _has_finished(table, row):
+                continue
             seen[sort] += 1
             scores[row] = max(scores[row], score / seen[sort] ** 0.5) + score / 100
             reasons[row].append((path, value))
@@ -89,6 +91,11 @@ def shown_value(value: Any, most_chars: int = _SHOWN_VALUE_CHARS) -> str:
         return minified(value)
     short = value if len(value) <= most_chars else value[: most_chars // 2] + CUT + value[-most_chars // 2 :]
     return " ".join(short.split()) or '""'
+
+
+def _has_finished(table: Table, row: int) -> bool:
+    """A pod that has done its work is no longer ready, and that is no failure."""
+    return any(value in ("Completed", "Succeeded") for _, value in table.fields(row))
 
 
 def _id_path(table: Table) -> str | None:

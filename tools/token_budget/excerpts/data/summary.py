@@ -98,6 +98,8 @@ class _TableView:
         self._order += ((row, False) for row in failed[len(whole) :])
         self._order += ((row, True) for row in (*odd, *range(min(_FIRST_RECORDS, table.size)), table.size - 1))
         self._order += ((row, False) for row in found.odd[:200] if self._ids)
+        # Where a large share is unusual, the data is just varied, and more of it tells little.
+        self._order += ((row, True) for row in (*failed, *found.odd[: 100 * (len(found.odd) < table.size / 10)]))
         self.largest_size = len(self._order) + 3
         self._line = cache(self._line_of)
 
