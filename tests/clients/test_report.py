@@ -9,7 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -106,6 +106,27 @@ def test_days_weeks_and_months_are_local(claude, zone):
 def test_a_bad_period_is_refused(period):
     with pytest.raises(InputError):
         totals("day", *period)
+
+
+@pytest.mark.parametrize(
+    ("name", "days"),
+    [
+        ("This week", ("2026-03-02", None)),
+        ("last week", ("2026-02-23", "2026-03-02")),
+        ("last_month", ("2026-02-01", "2026-03-01")),
+        ("7d", ("2026-02-26", None)),
+        ("2025-12", ("2025-12-01", "2026-01-01")),
+        ("2026-01-30 .. yesterday", ("2026-01-30", "2026-03-04")),
+    ],
+)
+def test_periods_are_named_as_people_do(monkeypatch, name, days):
+    class Wednesday(date):
+        @classmethod
+        def today(cls):
+            return date(2026, 3, 4)
+
+    monkeypatch.setattr("token_budget.spend.periods.date", Wednesday)
+    assert tuple(moment and str(moment.date()) for moment in period_named(name)) == days
 
 
 def test_every_client_is_totalled(scratch_home, claude, codex):
@@ -403,11 +424,11 @@ def test_cache_misses_are_priced_and_put_down_to_their_cause(claude):
 
 
 def test_a_lower_budget_saves_cache_reads_and_pays_for_its_cuts(claude):
-    claude("s", [billed("a", 0, written=120_000), *(billed(f"b{n}", 0, read=120_000, at=n) for n in range(50))])
+    claude("s", [billed("a", 0, written=45_000), *(billed(f"b{n}", 0, read=120_000, at=n) for n in range(50))])
     found = totals()
     cut_usd = 0.12 * 0.3 + 0.004 * 15 + 0.05 * 3.45
-    assert [each["saved_usd"] for each in found["lower_budgets"][1:]] == [pytest.approx(50 * 0.07 * 0.3 - cut_usd), 0]
-    assert "Compacting at" in found["advice"][0]
+    assert [each["saved_usd"] for each in found["lower_budgets"]] == [0, pytest.approx(50 * 0.07 * 0.3 - cut_usd), 0]
+    assert "Compacting at 100,000" in found["advice"][0]
 
 
 def test_the_command_prints_tables_or_json(claude, capsys):

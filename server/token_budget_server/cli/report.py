@@ -28,7 +28,7 @@ _CAUSES = {"idle": "After idle time", "changed_prefix": "After a changed prefix"
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.description = "Total the conversations of Claude Code, Cline, Codex, Gemini CLI, OpenCode and Qwen Code."
-    when = "a date such as 2026-11-02, or today, yesterday, week or month"
+    when = "a date such as 2026-11-02, a month such as 2026-11, 7d, today, week, month or last month"
     parser.add_argument("--by", type=str.lower, choices=KEYS, default="day", help="Default: day")
     parser.add_argument("--since", default="all", metavar="DAY", help=f"The first local day: {when}")
     parser.add_argument("--until", default="all", metavar="DAY", help="The last local day, included")
@@ -111,7 +111,8 @@ def _paragraphs(title: str, texts: Sequence[str]) -> Iterator[str]:
 
 def _wrapped(text: str, start: str) -> str:
     width = max(40, min(shutil.get_terminal_size().columns, 100))
-    return textwrap.fill(text, width, initial_indent=start, subsequent_indent=" " * len(start), break_long_words=False)
+    indents = start, " " * len(start)
+    return textwrap.TextWrapper(width, *indents, break_long_words=False, break_on_hyphens=False).fill(text)
 
 
 def _name(row: dict[str, Any]) -> str:
@@ -138,4 +139,4 @@ def _bar(amount: float, most: float) -> str:
 
 
 def _dollars(amount: float) -> str:
-    return f"{'-' * (amount < 0)}${abs(amount):,.{4 if 0 < abs(amount) < 0.01 else 2}f}"
+    return "<$0.01" if 0 < amount < 0.005 else f"{'-' * (amount < 0)}${abs(amount):,.2f}"

@@ -1,5 +1,6 @@
 """Says where a total went, and what would lower it."""
 
+from pathlib import Path
 from typing import Any
 
 from token_budget.store.log_index import Sums
@@ -10,7 +11,8 @@ SUMMARY_TOKENS = 4_000
 
 _WORTH_ADVICE_SHARE = 0.03
 _ASSUMPTIONS = (
-    "Each conversation is cut to half the budget whenever it passes it. A cut pays for a summary of "
+    "Each conversation is cut to half the budget whenever it passes it, but never below its first prompt. "
+    "A cut pays for a summary of "
     f"{SUMMARY_TOKENS:,} tokens, and for caching the rest anew. The agent is assumed to work as before and to read "
     "nothing again, so the real saving is less."
 )
@@ -24,7 +26,7 @@ _AGAINST_MISSES = {
 }
 
 
-def explained(total: Sums) -> dict[str, Any]:
+def explained(total: Sums, config_path: Path) -> dict[str, Any]:
     """The parts of a report that go beyond the totals."""
     parts = ("cache_read", "cache_write", "fresh_input", "output", "other")
     misses = [
@@ -46,7 +48,7 @@ def explained(total: Sums) -> dict[str, Any]:
         "cache_misses": misses,
         "lower_budgets": savings,
         "lower_budget_assumptions": _ASSUMPTIONS,
-        "advice": [*_budget_advice(savings), *advice],
+        "advice": [*_budget_advice(savings, config_path), *advice],
     }
 
 
@@ -60,13 +62,13 @@ def _share(total: Sums, field: str, name: str) -> dict[str, Any]:
     return {name: usd(amount), "percent": round(100 * amount / total.cost_usd, 1) + 0.0 if total.cost_usd else 0.0}
 
 
-def _budget_advice(savings: list[dict[str, Any]]) -> list[str]:
+def _budget_advice(savings: list[dict[str, Any]], config_path: Path) -> list[str]:
     """The largest budget that gets most of the best saving, since every cut also loses detail."""
     best_usd = max(saving["saved_usd"] for saving in savings)
     for saving in reversed(savings):
         if saving["saved_usd"] >= best_usd * 2 / 3 and saving["percent"] >= _WORTH_ADVICE_SHARE * 100:
             return [
                 f"Compacting at {saving['budget_tokens']:,} tokens would have saved about ${saving['saved_usd']:,.2f}. "
-                f"With a plugin installed, set budget_tokens = {saving['budget_tokens']} under [live] in config.toml."
+                f"With a plugin installed, set budget_tokens = {saving['budget_tokens']} under [live] in {config_path}."
             ]
     return []

@@ -42,7 +42,7 @@ def report(workspace: Workspace, by: str, since: str, until: str, processes: int
         "until": after and str(after.date() - timedelta(1)),
         **_figures(total),
         "rows": [{"key": names[by], **names, **_figures(sums)} for names, sums in groups],
-        **explained(total),
+        **explained(total, workspace.config_path),
         "unpriced_models": unpriced,
         "problems": problems,
     }

@@ -12,7 +12,8 @@ from token_budget.store.log_index import Sums
 _LEAST_MISS_TOKENS = 2_048
 _LEAST_MISS_SHARE = 0.05
 _COMPACTED_SHARE = 0.8
-"""A prompt below this share of the last one was compacted or cleared, which is no accident."""
+"""A prompt below this share of the last one was compacted or cleared, which is no accident.
+A cut that cannot get below this share of the budget is not made."""
 
 Row: Any = defstruct("Row", [(name, float, 0) for name in Sums._fields], gc=False)
 """`Sums` that can be added to."""
@@ -25,6 +26,8 @@ class Requests:
         self._last = first
         self._lasts_an_hour = bool(first.hour_write_tokens)
         self._has_read_cache = bool(first.cache_read_tokens)
+        self._fixed_tokens = first.prompt_tokens
+        """The smallest prompt so far, which stands for the instructions and tools that no cut can remove."""
         self._removed_tokens = [0] * len(BUDGETS_TOKENS)
         """For each budget, by how much its cuts would have made the prompt smaller."""
 
@@ -32,6 +35,8 @@ class Requests:
         """`uncached_usd` is what was paid for the part of the prompt that was not read from the cache."""
         last, prompt, read = self._last, reply.prompt_tokens, reply.cache_read_tokens
         uncached_rate = uncached_usd / (prompt - read) if prompt > read else rates.cache_write
+        if 0 < prompt < self._fixed_tokens:
+            self._fixed_tokens = prompt
         if read:
             self._has_read_cache = True
         if last.prompt_tokens - read > _LEAST_MISS_TOKENS and prompt >= last.prompt_tokens * _COMPACTED_SHARE:
@@ -71,12 +76,16 @@ class Requests:
                 continue
             if shrunk_by > 0:  # The client has now removed some of that itself.
                 removed = max(0, removed - shrunk_by)
-            if prompt - removed > budget:
+            if (
+                prompt - removed > budget
+                and (floor := self._fixed_tokens + SUMMARY_TOKENS) <= budget * _COMPACTED_SHARE
+            ):
+                kept = max(budget // 2, floor)
                 old_rate = rates.cache_read if self._has_read_cache else rates.input
                 write_rate = rates.hour_write if self._lasts_an_hour else rates.cache_write
                 summary_usd = (prompt - removed) * old_rate + SUMMARY_TOKENS * rates.output
-                saved_usd[place] = -summary_usd - budget // 2 * (write_rate - old_rate)
-                removed = prompt - budget // 2
+                saved_usd[place] = -summary_usd - kept * (write_rate - old_rate)
+                removed = prompt - kept
             if removed > read:
                 saved_usd[place] += read * rates.cache_read + (removed - read) * uncached_rate
             elif removed:
