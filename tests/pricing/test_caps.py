@@ -15,7 +15,7 @@ import pytest
 
 from token_budget import InputError, Workspace, check_spend, compact_messages, record_usage
 from token_budget.spend.conversations import ConversationGuard
-from token_budget.spend.verdict import Call
+from token_budget.spend.verdict import Call, dollars
 from token_budget_server.cli.cap import add_options
 
 pytestmark = pytest.mark.usefixtures("house")
@@ -26,13 +26,13 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def spend(name, dollars, project=None, days_ago=0):
+def spend(name, cost_usd, project=None, days_ago=0):
     """Add a reply to a Claude Code log in the client's own folder."""
     project = str(project or Path.cwd())
     log = Path.home() / ".claude/projects" / re.sub(r"\W|_", "-", project) / f"{name}.jsonl"
     log.parent.mkdir(parents=True, exist_ok=True)
     number = len(log.read_text().splitlines()) if log.exists() else 0
-    usage = {"input_tokens": 0, "output_tokens": round(dollars * 100_000)}
+    usage = {"input_tokens": 0, "output_tokens": round(cost_usd * 100_000)}
     reply = {"id": f"msg_{name}{number}", "role": "assistant", "model": "house", "usage": usage, "content": "Done."}
     common = {"sessionId": name, "cwd": project, "timestamp": (datetime.now(UTC) - timedelta(days_ago)).isoformat()}
     with log.open("a") as file:
@@ -62,11 +62,82 @@ def cap(capsys):
     return run
 
 
+def test_amounts_are_rounded_for_reading():
+    amounts = {
+        "0": "$0.00",
+        "1234.567": "$1,234.57",
+        "0.6579476": "$0.66",
+        "0.125": "$0.125",
+        "0.0000123456": "$0.0000123",
+    }
+    assert {amount: dollars(Decimal(amount)) for amount in amounts} == amounts
+
+
 def test_a_plugin_enforces_no_cap_that_nobody_set():
     log = spend("a", 99)
     assert not guard(log).check(Decimal(99), Call("house", 1_000)).stop
     advice = check_spend(transcript=log)
-    assert (advice.stop, advice.enforced, "only advice" in advice.warnings[0]) == (True, False, True)
+    assert (advice.stop, advice.enforced, "only advice" in advice.reason) == (True, False, True)
+
+
+def test_a_default_cap_is_called_advice_beside_one_that_is_set(cap):
+    spend("other", 60)
+    log = spend("a", 12)
+    assert "only advice" in assistant_asks(log, run_cap_usd=20).reason
+    cap("off", "--daily", "30")
+    assert assistant_asks(log).reason == "The daily cap of $30.00 is reached: $72.00 spent."
+
+
+def test_a_period_shows_only_a_cap_that_is_set(cap):
+    spend("a", 60)
+    week = check_spend(period="week")
+    assert (week.stop, week.daily_cap_usd, week.remaining_usd) == (False, None, None)
+    cap("--daily", "70")
+    assert check_spend(period="week").remaining_usd == 10
+
+
+def test_a_bare_check_shows_todays_logs_which_stop_no_run():
+    spend("a", 60)
+    bare = check_spend()
+    assert (bare.daily_cost_usd, bare.cost_usd, bare.stop, "$60.00" in bare.warnings[0]) == (60, 0, False, True)
+    assert check_spend(model="house", next_input_tokens=10).daily_cost_usd == 0
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"run_cap_usd": 5},
+        {"daily_cap_usd": 5},
+        {"run": "current", "run_cap_usd": 5},
+        {"period": "today", "daily_cap_usd": 5},
+    ],
+)
+def test_a_cap_that_is_not_saved_says_so(arguments):
+    assert "not saved" in check_spend(**arguments).warnings[-1]
+    record_usage(model="house", usage={"input_tokens": 1, "output_tokens": 1})
+    assert "not saved" in check_spend(**arguments).warnings[-1]
+
+
+def test_a_zero_from_the_assistant_is_not_saved():
+    log = spend("a", 1)
+    assert "not saved" in assistant_asks(log, run_cap_usd=0).warnings[0]
+    assert not guard(log).check().stop
+
+
+def test_a_conversation_is_named_by_the_start_of_its_id(cap):
+    first, second = spend("0a1b-11", 3), spend("0a1b-22", 3, "/work/other")
+    with pytest.raises(InputError, match="2 conversations"):
+        cap("1", "--conversation", "0a1b")
+    cap("1", "--conversation", "0A1B-2")
+    assert (guard(first).check().stop, guard(second).check().stop) == (False, True)
+
+
+def test_a_cap_for_an_unknown_id_warns_and_holds_once_it_exists(capsys):
+    add_options(parser := argparse.ArgumentParser())
+    options = parser.parse_args(["1", "--conversation", "later"])
+    options.handler(options)
+    assert "no conversation has the id" in capsys.readouterr().err
+    assert guard(spend("later", 3)).check().stop
 
 
 def test_a_check_without_a_cap_loads_nothing_heavy():

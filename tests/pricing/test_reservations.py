@@ -35,7 +35,33 @@ def test_other_runs_reservations_count_for_the_day_alone():
     assert not reserve("c").stop
 
 
-def test_a_dead_workers_reservation_lapses(monkeypatch):
+def test_a_call_counts_in_the_run_that_it_was_reserved_for():
+    usage = {"input_tokens": 50_000, "output_tokens": 0}
+    assert record_usage(model="house", usage=usage, reservation=reserve().reservation).run == "a"
+    assert check_spend(run="a", run_cap_usd=1).remaining_usd == Decimal("0.9")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="There it lapses only with time.")
+def test_a_killed_workers_reservation_lapses_at_once():
+    code = (
+        "import token_budget as t; t.check_spend(run='a', model='house', next_input_tokens=200_000,"
+        "next_output_tokens=1_000, reserve=True); print(flush=True); input()"
+    )
+    reserve()
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+        worker.stdout.readline()
+        assert reserve().busy
+        worker.kill()
+    assert reserve().remaining_usd == Decimal("0.59")
+
+
+def test_a_reservation_from_the_command_line_outlives_the_command():
+    words = "spend --run a --model house --next-input-tokens 200000 --next-output-tokens 1000 --reserve"
+    subprocess.run([sys.executable, "-m", "token_budget_server", *words.split()], check=True, capture_output=True)
+    assert reserve().remaining_usd == Decimal("0.59")
+
+
+def test_a_reservation_that_is_never_settled_lapses(monkeypatch):
     reserve(), reserve()
     later = time.time() + LAPSE_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)

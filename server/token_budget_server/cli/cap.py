@@ -2,8 +2,8 @@
 
 import argparse
 import json
+import sys
 from decimal import Decimal
-from pathlib import Path
 
 from token_budget.core.errors import InputError
 from token_budget.runtime.workspace import Workspace
@@ -15,7 +15,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.description = "With an amount, cap each conversation and run. `off` lifts all caps. Alone, show them."
     parser.add_argument("amount", nargs="?", metavar="AMOUNT", help="Dollars, or off")
     parser.add_argument("--daily", metavar="AMOUNT", help="For all of a local day: dollars, or off")
-    parser.add_argument("--conversation", metavar="ID", help="AMOUNT is for this one alone: its id, or current")
+    parser.add_argument(
+        "--conversation", metavar="ID", help="AMOUNT is for this one alone: its id or the start, or current"
+    )
     parser.add_argument("--json", action="store_true", help="Print JSON")
     parser.set_defaults(handler=_run)
 
@@ -51,13 +53,17 @@ def _run(options: argparse.Namespace) -> int:
 def _ids(conversation: str, workspace: Workspace) -> tuple[str, ...]:
     if not conversation.strip():
         raise InputError("--conversation needs an id, or `current`.")
-    if conversation.lower() != "current" and not Path(conversation).is_file():
-        return (conversation,)
-    from token_budget.clients.locating import locate_log
-    from token_budget.spend.log_spend import open_log_spend
+    from token_budget.spend.reviews import conversation_ids  # Only this option needs the logs.
 
-    with open_log_spend(workspace) as logs:
-        return logs.conversation(locate_log(Path(conversation), workspace)).ids
+    if ids := conversation_ids(workspace, conversation.strip()):
+        return ids
+    if not caps.is_watched(workspace, conversation.strip()):
+        print(
+            f"token-budget: no conversation has the id {conversation[:80]!r} yet, so its cap holds nothing. "
+            "`token-budget report --by conversation` lists the ids.",
+            file=sys.stderr,
+        )
+    return (conversation.strip(),)
 
 
 def _shown(cap_usd: Decimal | None) -> str:

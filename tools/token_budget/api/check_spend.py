@@ -13,13 +13,13 @@ from token_budget.core.errors import InputError
 from token_budget.runtime.replies import Reply, Usd
 from token_budget.runtime.workspace import Workspace
 from token_budget.spend.caps import Caps
-from token_budget.spend.reviews import review_conversation, review_period
+from token_budget.spend.reviews import review_conversation, review_period, unsaved_note, with_logs_of_today
 from token_budget.spend.runs import RunGuard
 from token_budget.spend.totals import Spend, Standing
 from token_budget.spend.verdict import Call
 
 _MODELS_SHOWN = 8
-_NOTHING_RECORDED = 'Nothing is recorded for this run. Pass transcript="current" for this chat, or `period` for all.'
+_NOTHING_RECORDED = 'Nothing is recorded for this run. For a chat, give transcript "current"; for all chats, a period.'
 
 
 class ModelSpend(Reply):
@@ -107,16 +107,29 @@ def check_spend(
         if run_cap_usd is not None or next_input_tokens or next_output_tokens:
             raise InputError("A `period` has no run cap and no next call. Give `transcript` or `run` for those.")
         standing, recorded_usd = review_period(workspace, period, given)
+        standing.warnings.extend(_unsaved_notes(given))
         return _reply(standing, period=period, ledger_cost_usd=recorded_usd or None)
     if transcript:
         return _check_log(transcript, given, call, workspace)
-    guard = RunGuard(workspace, run, run_cap_usd, daily_cap_usd, default_caps=True)
+    return _check_run(run, given, call, reserve, workspace)
+
+
+def _check_run(run: str | None, given: Caps, call: Call, reserve: bool, workspace: Workspace) -> SpendCheck:
+    guard = RunGuard(workspace, run, *given, default_caps=True)
     standing = guard.standing(call, reserve)
-    if not (standing.spend.by_model or reserve):
-        standing.warnings.append(_NOTHING_RECORDED)
-        if run_cap_usd is not None and run is None:
-            standing.warnings.append("The cap was used for this check only, and is not saved.")
+    if not (call.input_tokens or call.output_tokens):  # With no next call, the asker may have meant a chat.
+        is_empty = not standing.spend.by_model
+        if is_empty:
+            standing.warnings.append(_NOTHING_RECORDED)
+        if is_empty and run is None:
+            standing = with_logs_of_today(workspace, standing)
+        if is_empty or run is None:
+            standing.warnings.extend(_unsaved_notes(given))
     return _reply(standing, run=guard.name, model=standing.spend.with_model(call, workspace.config).model)
+
+
+def _unsaved_notes(given: Caps) -> list[str]:
+    return [unsaved_note(name, usd) for name, usd in zip(("run", "daily"), given, strict=True) if usd is not None]
 
 
 def _check_log(transcript: Path, given: Caps, call: Call, workspace: Workspace) -> SpendCheck:

@@ -44,6 +44,7 @@ def record_usage(
 ) -> RecordedUsage:
     """Add a finished model call to the spend ledger. A repeated request_id counts once. Obey `stop`."""
     guard = RunGuard(workspace or Workspace(), run, run_cap_usd, daily_cap_usd, default_caps=True)
+    guard = guard.for_reservation(reservation)
     request, is_duplicate, standing = guard.record(model, usage, request_id, reservation, batch)
     totals = standing.spend.totals
     return RecordedUsage(

@@ -1,12 +1,16 @@
 """What a conversation or a period has cost, set against the caps, for the assistant or a person who asks."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
 from token_budget.clients.bill import BilledReply
+from token_budget.clients.listing import all_logs
+from token_budget.clients.locating import CURRENT, locate_log
+from token_budget.core.errors import InputError, TokenBudgetError
 from token_budget.runtime.workspace import Workspace
 from token_budget.spend import caps as stored
 from token_budget.spend.caps import Caps
@@ -18,6 +22,7 @@ from token_budget.store.ledger import Totals
 from token_budget.store.reservations import Reservations, has_reservations, locked_reservations
 
 _SHOWN = 5
+_ONLY_A_DEFAULT = "That cap is a default, which nobody set: it is only advice, and work may go on."
 
 
 class ConversationReview(NamedTuple):
@@ -54,19 +59,26 @@ def review_conversation(
     with open_log_spend(workspace) as logs:
         logged = logs.conversation(log) if isinstance(log, Path) else logs.replies(log)
         today = _today(workspace, logs)
-    if is_assistants and logged.ids and given.run_cap_usd is not None:
+    # Models often fill an optional number with 0, and a saved cap of nothing would end the conversation.
+    if is_assistants and logged.ids and given.run_cap_usd:
         stored.lower_conversation_cap(workspace, logged.ids, given.run_cap_usd)
     general = stored.general_caps(workspace)
     held = general._replace(run_cap_usd=stored.conversation_cap(workspace, logged.ids, general.run_cap_usd))
-    caps = (given.at_most(held) if is_assistants else given).otherwise(held).otherwise(stored.default_caps(workspace))
+    chosen = (given.at_most(held) if is_assistants else given).otherwise(held)
+    caps = chosen.otherwise(stored.default_caps(workspace))
     is_watched = bool(logged.ids) and stored.is_watched(workspace, logged.ids[0])
 
     spend = Spend(logged.by_model, logged.unpriced, logged.iterations, logged.first_prompt_tokens, logged.latest)
     next_usd, no_price = call_cost(spend.with_model(call, workspace.config), workspace.config)
-    own, day = Allowance(caps.run_cap_usd, spend.totals.cost_usd), Allowance(caps.daily_cap_usd, today.cost_usd)
-    verdict = decide(own, day, next_usd or ZERO, spend.unknown_cost or no_price)
+    spent = (spend.totals.cost_usd, today.cost_usd)
+    verdict = decide(*map(Allowance, caps, spent), next_usd or ZERO, spend.unknown_cost or no_price)
+    # A cap that somebody chose is the reason to give, even where a default was reached as well.
+    if reason := decide(*map(Allowance, chosen, spent), next_usd or ZERO, spend.unknown_cost or no_price).reason:
+        verdict = replace(verdict, reason=reason)
+    elif verdict.stop:
+        verdict = replace(verdict, reason=f"{verdict.reason} {_ONLY_A_DEFAULT}")
     warnings = [
-        *_cap_notes(given, held, is_assistants, is_watched, verdict.stop),
+        *_cap_notes(given, held, is_assistants, is_watched),
         *spend.warnings(),
         *_log_notes(logged),
         *([] if spend.unpriced else left_out_today(today.unpriced_requests)),
@@ -76,17 +88,54 @@ def review_conversation(
 
 
 def review_period(workspace: Workspace, period: str, given: Caps) -> tuple[Standing, Decimal]:
-    """All clients' logs of the period, and apart from them what the ledger holds. Only the daily cap applies."""
+    """All clients' logs of the period, and apart from them what the ledger holds. Only a set daily cap applies."""
     since, until = period_named(period)
     with open_log_spend(workspace) as logs:
         logged, today = logs.period(since, until), _today(workspace, logs)
     with priced_ledger(workspace) as ledger:
         recorded_usd = ledger.period(since, until).cost_usd if ledger else ZERO
-    caps = given.otherwise(stored.general_caps(workspace)).otherwise(stored.default_caps(workspace))
+    caps = given.otherwise(stored.general_caps(workspace))
     verdict = decide(Allowance(), Allowance(caps.daily_cap_usd, today.cost_usd))
     # The problems name other projects' logs, which only the command line may show.
     warnings = ["Some logs could not be read whole: see `token-budget report`."] if logged.problems else []
+    if unpriced := logged.totals.unpriced_requests:
+        warnings.append(f"The cost leaves out {unpriced:,} request(s) without a price.")
     return Standing(Spend(logged.by_model, logged.unpriced), verdict, None, warnings), recorded_usd
+
+
+def with_logs_of_today(workspace: Workspace, standing: Standing) -> Standing:
+    """For whoever asks what was spent, and has recorded nothing. The logs are shown, and stop no run."""
+    with suppress(TokenBudgetError), open_log_spend(workspace) as logs:
+        today_usd = _today(workspace, logs).cost_usd
+        if (logged_usd := today_usd - standing.verdict.daily_usd) > 0:
+            note = f"Clients' chats cost {dollars(logged_usd)} today. They count against no run's caps."
+            verdict = replace(standing.verdict, daily_usd=today_usd)
+            return standing._replace(verdict=verdict, warnings=[note, *standing.warnings])
+    return standing
+
+
+def conversation_ids(workspace: Workspace, name: str) -> tuple[str, ...]:
+    """The ids of a conversation and of those that it continues. Empty if `name` fits none.
+
+    `name` is `current`, the path of a log, an id or the start of one.
+    """
+    with open_log_spend(workspace) as logs:
+        if name.lower() == CURRENT or Path(name).is_file():
+            return logs.conversation(locate_log(Path(name), workspace)).ids
+        paths = (log.path for log in all_logs([]) if name.lower() in log.path.lower())
+        found = {ids[0]: ids for path in paths if (ids := logs.conversation(Path(path)).ids)}
+    fitting = [name] if name in found else sorted(id for id in found if id.lower().startswith(name.lower()))
+    if len(fitting) > 1:
+        raise InputError(
+            f"{len(fitting):,} conversations start with {name!r}, such as {fitting[0]}. Give more of the id."
+        )
+    return found[fitting[0]] if fitting else ()
+
+
+def unsaved_note(name: str, cap_usd: Decimal) -> str:
+    """`name` is `run` or `daily`."""
+    command = "token-budget cap --daily" if name == "daily" else "token-budget cap"
+    return f"The {name} cap of {dollars(cap_usd)} is not saved: it held for this check only. `{command}` sets one."
 
 
 def _today(workspace: Workspace, logs: LogSpend) -> Totals:
@@ -102,10 +151,8 @@ def _log_notes(logged: ConversationSpend) -> list[str]:
     return notes
 
 
-def _cap_notes(given: Caps, held: Caps, is_assistants: bool, is_watched: bool, stops: bool) -> list[str]:
+def _cap_notes(given: Caps, held: Caps, is_assistants: bool, is_watched: bool) -> list[str]:
     """Say what became of the caps in the arguments, and whether anything will really stop the conversation."""
-    if given == Caps() and held == Caps():
-        return ["No cap is set: `stop` is only advice, from the default caps."] if stops else []
     notes = []
     for name, asked_usd, held_usd in zip(("run", "daily"), given, held, strict=True):
         if asked_usd is None or asked_usd == held_usd:
@@ -113,7 +160,7 @@ def _cap_notes(given: Caps, held: Caps, is_assistants: bool, is_watched: bool, s
         if is_assistants and held_usd is not None and asked_usd > held_usd:
             notes.append(f"The {name} cap stays at {dollars(held_usd)}. Only the user can raise it.")
         else:
-            notes.append(f"The {name} cap of {dollars(asked_usd)} was used for this check only, and is not saved.")
+            notes.append(unsaved_note(name, asked_usd))
     if given.run_cap_usd is not None and given.run_cap_usd == held.run_cap_usd:
         notes.append(f"This conversation's cap of {dollars(given.run_cap_usd)} is saved. Only the user can raise it.")
     if held != Caps() and not is_watched:

@@ -91,6 +91,13 @@ class RunGuard:
             with locked_reservations(self.workspace.data_folder) as reservations:
                 reservations.free(reservation)
 
+    def for_reservation(self, reservation: str | None) -> "RunGuard":
+        """Where no run is named, a call counts in the run that it was reserved for."""
+        if self.run is None and reservation and has_reservations(self.workspace.data_folder):
+            with suppress(FileError), locked_reservations(self.workspace.data_folder) as reservations:
+                return replace(self, run=reservations.owner(reservation, "run"))
+        return self
+
     def standing(self, call: Call | None = None, reserve: bool = False) -> Standing:
         """The run's totals and the verdict. Unlike `check`, it raises if the ledger or the config is unusable."""
         workspace, run = with_current_config(self.workspace), self.name
@@ -109,7 +116,7 @@ class RunGuard:
             assumed_tokens = max(ASSUMED_OUTPUT_TOKENS, ledger.most_output_tokens(run) if ledger else 0)
             reservation, held_usd = secrets.token_hex(8), held_cost(call, assumed_tokens, workspace.config)
             expected = {name: tokens for name, tokens in call._asdict().items() if name in _USAGE_FIELDS}
-            reservations.hold(reservation, "run", run, held_usd, expected)
+            reservations.hold(reservation, "run", run, held_usd, expected, not _answers_another_process(workspace))
         return standing._replace(verdict=replace(standing.verdict, reservation=reservation))
 
     def record(
@@ -118,7 +125,7 @@ class RunGuard:
         workspace, run, now = with_current_config(self.workspace), self.name, datetime.now(UTC)
         figures = usage_figures(usage) | ({"service_tier": "batch"} if batch else {})
         used, cost_usd = checked_usage(figures), None
-        warnings = _doubts(used)
+        warnings = _usage_warnings(used)
         with suppress(UnknownModelError):
             cost = Pricer(workspace.config).price(model, used, now)
             cost_usd = cost.total_usd
@@ -176,7 +183,12 @@ class RunGuard:
         return caps.otherwise(default_caps(self.workspace)) if self.default_caps else caps
 
 
-def _doubts(usage: Usage) -> list[str]:
+def _answers_another_process(workspace: Workspace) -> bool:
+    """The command line and the MCP server may well end while their caller's request is in flight."""
+    return workspace.standard_input is not None or workspace.roots is not None
+
+
+def _usage_warnings(usage: Usage) -> list[str]:
     if not usage.unexplained_tokens:
         return []
     return [

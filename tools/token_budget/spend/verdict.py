@@ -35,7 +35,7 @@ class Allowance(NamedTuple):
     held_usd: Decimal = ZERO
     """Reserved by calls in flight."""
     remedy: str = ""
-    """How the person can raise the cap."""
+    """Added to the reason for a stop, such as how the person can raise the cap."""
 
 
 @dataclass(frozen=True)
@@ -91,4 +91,7 @@ def unchecked(cause: Exception) -> Verdict:
 
 
 def dollars(amount: Decimal) -> str:
-    return f"${amount:,.2f}" if amount >= 1 or amount == round(amount, 2) else f"${round(amount, 8).normalize():f}"
+    """In cents, but with three digits of an amount that cents would blur, such as $0.0123 or a cap of $0.125."""
+    if amount >= 1 or amount == round(amount, 2) or (amount >= Decimal("0.1") and amount != round(amount, 3)):
+        return f"${amount:,.2f}"
+    return f"${round(amount, 2 - amount.adjusted()).normalize():f}"

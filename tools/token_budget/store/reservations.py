@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from token_budget.store.database import open_database, transaction
+from token_budget.store.holders import is_gone, own_holder
 
 LAPSE_SECONDS = 15 * 60
-"""After this long a reservation holds nothing, since its worker is taken to be dead."""
+"""After this long a reservation holds nothing, even if its process is still running or is not known."""
 _KEPT_SECONDS = 86_400  # A slow call can still be settled at its reserved size.
 
 _MIGRATIONS = (
@@ -32,20 +33,25 @@ _MIGRATIONS = (
     ) WITHOUT ROWID;
     CREATE TABLE client_totals (log BLOB PRIMARY KEY, told_at REAL NOT NULL, cost_usd TEXT NOT NULL) WITHOUT ROWID;
     """,
+    "ALTER TABLE reservations ADD COLUMN holder INTEGER;",
 )
 
 Kind = Literal["run", "conversation"]
 
 
 class Reservations:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._execute = connection.execute
+    def __init__(self, connection: sqlite3.Connection, holders_path: Path) -> None:
+        self._execute, self._holders_path = connection.execute, holders_path
 
-    def hold(self, id: str, kind: Kind, owner: str, held_usd: Decimal, figures: Mapping[str, Any]) -> None:
+    def hold(
+        self, id: str, kind: Kind, owner: str, held_usd: Decimal, figures: Mapping[str, Any], is_own_call: bool = True
+    ) -> None:
+        """If this process makes the call itself, the reservation lapses as soon as the process ends."""
         now = time.time()
         self._execute("DELETE FROM reservations WHERE made_at < ?", (now - _KEPT_SECONDS,))
-        row = (id, kind, owner, now, str(held_usd), json.dumps(figures))
-        self._execute("REPLACE INTO reservations VALUES (?, ?, ?, ?, ?, ?)", row)
+        holder = own_holder(self._holders_path) if is_own_call else None
+        row = (id, kind, owner, now, str(held_usd), json.dumps(figures), holder)
+        self._execute("REPLACE INTO reservations VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def free(self, id: str) -> None:
         self._execute("DELETE FROM reservations WHERE id = ?", (id,))
@@ -58,14 +64,19 @@ class Reservations:
         row = self._execute("SELECT figures FROM reservations WHERE id = ?", (id,)).fetchone()
         return json.loads(row[0]) if row else None
 
+    def owner(self, id: str, kind: Kind) -> str | None:
+        row = self._execute("SELECT owner FROM reservations WHERE id = ? AND kind = ?", (id, kind)).fetchone()
+        return row[0] if row else None
+
     def held_usd(self, kind: Kind | None = None, owner: str | None = None) -> Decimal:
         """By one owner, by all of one kind, or by all."""
         rows = self._execute(
-            "SELECT held_usd FROM reservations"
+            "SELECT held_usd, holder FROM reservations"
             " WHERE made_at > ? AND kind = coalesce(?, kind) AND owner = coalesce(?, owner)",
             (time.time() - LAPSE_SECONDS, kind, owner),
         )
-        return sum((Decimal(usd) for (usd,) in rows), Decimal(0))
+        held = (Decimal(usd) for usd, holder in rows if holder is None or not is_gone(self._holders_path, holder))
+        return sum(held, Decimal(0))
 
     def set_client_total(self, log: Path, cost_usd: Decimal | None) -> None:
         """What a running client says that its conversation has cost. None once its log shows as much."""
@@ -90,7 +101,7 @@ def locked_reservations(data_folder: Path) -> Iterator[Reservations]:
     with open_database(_path(data_folder), _MIGRATIONS) as connection:
         connection.execute("PRAGMA synchronous = OFF")
         with transaction(connection):
-            yield Reservations(connection)
+            yield Reservations(connection, data_folder / "reservations.lock")
 
 
 def _path(data_folder: Path) -> Path:
