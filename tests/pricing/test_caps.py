@@ -101,6 +101,8 @@ def test_a_bare_check_shows_todays_logs_which_stop_no_run():
     bare = check_spend()
     assert (bare.daily_cost_usd, bare.cost_usd, bare.stop, "$60.00" in bare.warnings[0]) == (60, 0, False, True)
     assert check_spend(model="house", next_input_tokens=10).daily_cost_usd == 0
+    record_usage(model="house", usage={"input_tokens": 0, "output_tokens": 100_000})
+    assert (check_spend().daily_cost_usd, check_spend().stop) == (61, False)
 
 
 @pytest.mark.parametrize(

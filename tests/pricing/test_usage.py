@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage
 from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion
 
-from token_budget import InputError
+from token_budget import InputError, record_usage
 from token_budget.pricing.cost import price
 from token_budget.pricing.usage import Usage, read_usage
 from token_budget.runtime.config import Config
@@ -199,6 +199,18 @@ def test_server_side_compaction_and_advisors_are_billed_besides_the_message():
         {"type": "message", **message},  # 0.003 + 0.0015
     ]
     assert usd("claude-sonnet-4-6", {**message, "iterations": iterations}) == Decimal("0.4895")
+
+
+def test_vercels_middleware_usage_is_read():
+    inputs = {"total": 1_000, "noCache": 100, "cacheRead": 600, "cacheWrite": 300}
+    reported = {"inputTokens": inputs, "outputTokens": {"total": 50, "text": 20, "reasoning": 30}}
+    assert read_usage(reported) == READ_AND_WRITTEN
+
+
+def test_audio_without_a_rate_is_not_priced_silently():
+    reported = {**CHAT, "prompt_tokens_details": {"audio_tokens": 900}}
+    assert "audio input, so it is priced as text" in record_usage(model="gpt-4o", usage=reported).warnings[0]
+    assert record_usage(model="gpt-audio", usage=reported).warnings is None
 
 
 def test_audio_has_its_own_rate():

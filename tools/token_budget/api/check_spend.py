@@ -83,7 +83,9 @@ def check_spend(
     *,
     transcript: Annotated[takes.TranscriptArgument, Field(description='Path of a client log, or "current"')] = None,
     run: RunArgument = None,
-    period: Annotated[str | None, Field(description="All chats: today, yesterday, week, month, all or a date")] = None,
+    period: Annotated[
+        str | None, Field(description="All chats: today, week, last month, 7d, all, DATE or DATE..DATE")
+    ] = None,
     run_cap_usd: CapArgument = None,
     daily_cap_usd: CapArgument = None,
     next_input_tokens: takes.Tokens = 0,
@@ -121,7 +123,7 @@ def _check_run(run: str | None, given: Caps, call: Call, reserve: bool, workspac
         is_empty = not standing.spend.by_model
         if is_empty:
             standing.warnings.append(_NOTHING_RECORDED)
-        if is_empty and run is None:
+        if run is None:
             standing = with_logs_of_today(workspace, standing)
         if is_empty or run is None:
             standing.warnings.extend(_unsaved_notes(given))

@@ -35,6 +35,7 @@ class Charge(NamedTuple):
 class Cost:
     charges: Mapping[str, Charge]
     """By part: `input` (neither read from the cache nor written to it), `cache_read`, `output` and so on."""
+    prices: PriceList
 
     @property
     def total_usd(self) -> Decimal:
@@ -57,7 +58,7 @@ class Pricer:
         if not usage.side_requests:
             return cost
         side_usd = sum(self.price(own or model, side, at).total_usd for own, side in usage.side_requests)
-        return Cost({**cost.charges, "side_requests": Charge(1, Decimal(side_usd), 1)})
+        return Cost({**cost.charges, "side_requests": Charge(1, Decimal(side_usd), 1)}, cost.prices)
 
     def price_list(self, model: str, service: Service, at: datetime) -> PriceList:
         seconds = at.timestamp()
@@ -94,7 +95,19 @@ def cost_of(usage: Usage, prices: PriceList) -> Cost:
             rate_usd *= _US_ONLY_FACTOR
         quantity += charges[part].quantity if part in charges else 0
         charges[part] = Charge(quantity, rate_usd, _THOUSAND if unit.endswith("_kcount") else _MILLION)
-    return Cost(charges)
+    return Cost(charges, prices)
+
+
+def left_out(usage: Usage, prices: PriceList) -> list[str]:
+    """Warnings for what was used but has no rate of its own, so that the cost may be too low."""
+    notes = []
+    if usage.web_searches and "web_searches_kcount" not in prices.rates:
+        notes.append(f"No rate is known for {prices.model}'s web searches, so their fees are left out.")
+    for modality, part in usage.media_tokens:
+        is_often_dearer = part == "output" or (modality, part) == ("audio", "input")
+        if is_often_dearer and f"{part}_{modality}_mtok" not in prices.rates:
+            notes.append(f"No rate is known for {prices.model}'s {modality} {part}, so it is priced as text.")
+    return notes
 
 
 def _parts(usage: Usage, prices: PriceList) -> Iterator[tuple[str, int, tuple[str, ...]]]:

@@ -30,6 +30,8 @@ def usage_figures(reported: object) -> dict[str, Any]:
     """
     outer = _fields(reported)
     usage = next((_fields(outer[name]) for name in _USAGE_IN_A_RESPONSE if outer.get(name) is not None), outer)
+    if isinstance(usage.get("inputTokens"), Mapping):
+        usage = _unnested(usage)
     if usage.get("iterations") or outer.get("tool_usage"):
         usage = {**usage, **_attempts(usage, outer)}
         usage |= _hosted_tools(outer, usage["iterations"])
@@ -48,6 +50,18 @@ def lacks_counts(reported: object) -> InputError:
         f"`usage` lacks an input or an output count; got {reprlib.repr(reported)}. "
         "Pass the provider's usage object as it came, or `input_tokens` and `output_tokens`."
     )
+
+
+def _unnested(usage: Mapping[Any, Any]) -> dict[str, Any]:
+    """Inside the Vercel AI SDK's middleware, each count is an object. This is the shape that its results have."""
+    inputs, outputs = dict(usage["inputTokens"]), dict(_fields(usage.get("outputTokens")))
+    return {
+        **usage,
+        "inputTokens": inputs.pop("total", None),
+        "outputTokens": outputs.pop("total", None),
+        "inputTokenDetails": {f"{name}Tokens": count for name, count in inputs.items()},
+        "outputTokenDetails": {f"{name}Tokens": count for name, count in outputs.items()},
+    }
 
 
 def _attempts(usage: Mapping[Any, Any], response: Mapping[Any, Any]) -> dict[str, Any]:

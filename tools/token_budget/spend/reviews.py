@@ -17,7 +17,7 @@ from token_budget.spend.caps import Caps
 from token_budget.spend.log_spend import ConversationSpend, LogSpend, open_log_spend
 from token_budget.spend.periods import period_named
 from token_budget.spend.totals import Spend, Standing, call_cost, left_out_today, priced_ledger
-from token_budget.spend.verdict import ZERO, Allowance, Call, decide, dollars
+from token_budget.spend.verdict import ZERO, Allowance, Call, Verdict, decide, dollars
 from token_budget.store.ledger import Totals
 from token_budget.store.reservations import Reservations, has_reservations, locked_reservations
 
@@ -70,10 +70,14 @@ def review_conversation(
 
     spend = Spend(logged.by_model, logged.unpriced, logged.iterations, logged.first_prompt_tokens, logged.latest)
     next_usd, no_price = call_cost(spend.with_model(call, workspace.config), workspace.config)
-    spent = (spend.totals.cost_usd, today.cost_usd)
-    verdict = decide(*map(Allowance, caps, spent), next_usd or ZERO, spend.unknown_cost or no_price)
+
+    def under(limits: Caps) -> Verdict:
+        own, day = map(Allowance, limits, (spend.totals.cost_usd, today.cost_usd))
+        return decide(own, day, next_usd or ZERO, spend.unknown_cost or no_price)
+
+    verdict = under(caps)
     # A cap that somebody chose is the reason to give, even where a default was reached as well.
-    if reason := decide(*map(Allowance, chosen, spent), next_usd or ZERO, spend.unknown_cost or no_price).reason:
+    if reason := under(chosen).reason:
         verdict = replace(verdict, reason=reason)
     elif verdict.stop:
         verdict = replace(verdict, reason=f"{verdict.reason} {_ONLY_A_DEFAULT}")
@@ -104,7 +108,7 @@ def review_period(workspace: Workspace, period: str, given: Caps) -> tuple[Stand
 
 
 def with_logs_of_today(workspace: Workspace, standing: Standing) -> Standing:
-    """For whoever asks what was spent, and has recorded nothing. The logs are shown, and stop no run."""
+    """For whoever asks what was spent, and names no run. The logs are shown, and stop no run."""
     with suppress(TokenBudgetError), open_log_spend(workspace) as logs:
         today_usd = _today(workspace, logs).cost_usd
         if (logged_usd := today_usd - standing.verdict.daily_usd) > 0:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from token_budget.core.errors import FileError, TokenBudgetError, UnknownModelError
-from token_budget.pricing.cost import Pricer
+from token_budget.pricing.cost import Pricer, left_out
 from token_budget.pricing.usage import Usage, checked_usage, usage_from_figures
 from token_budget.pricing.usage_figures import usage_figures
 from token_budget.runtime.workspace import Workspace, opaque_name
@@ -129,8 +129,7 @@ class RunGuard:
         with suppress(UnknownModelError):
             cost = Pricer(workspace.config).price(model, used, now)
             cost_usd = cost.total_usd
-            if used.web_searches and "web_searches" not in cost.charges:
-                warnings.append(f"No rate is known for {model}'s web searches, so their fees are left out.")
+            warnings += left_out(used, cost.prices)
         request = RecordedRequest(now, model, used.input_tokens, cost_usd, figures)
         with writing_ledger(workspace.data_folder) as ledger:
             earlier = ledger.find(run, request_id)
