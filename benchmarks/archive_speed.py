@@ -15,6 +15,7 @@ from token_budget.api.recall import recall
 from token_budget.core.markers import handle_for
 from token_budget.runtime.workspace import Workspace
 from token_budget.store.archive import Archive
+from token_budget.store.archive_index import MAX_BACKLOG_BYTES
 
 STORE_BYTES = 500_000
 NEEDLE = "the quokka lost its lease on shard 8817264"
@@ -78,7 +79,10 @@ def main() -> None:
             again.append(cpu_milliseconds(partial(archive.store, spans)))
         ask = partial(recall, model="gpt-4o", workspace=workspace)
         assert all(NEEDLE in ask(query=query) for query in QUERIES[:3])
-        timings = {"store 500 kB": new, "store it again": again}
+        timings = {"store 500 kB": new, "store it again": again, "store 500 kB, mean": [statistics.mean(new)]}
+        for _ in range(MAX_BACKLOG_BYTES // STORE_BYTES - 1):
+            archive.store(next_spans(f"{time.time()}\n{text}" for text in texts))
+        timings["first search after 1.5 MB was stored"] = [cpu_milliseconds(partial(ask, query=QUERIES[0]))]
         timings["recall by handle"] = [cpu_milliseconds(partial(ask, handle=spans[0][0])) for _ in range(9)]
         for query in QUERIES:
             timings[f"search for {query!r}"] = [cpu_milliseconds(partial(ask, query=query)) for _ in range(5)]

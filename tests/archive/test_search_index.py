@@ -1,4 +1,6 @@
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
@@ -6,9 +8,10 @@ from hypothesis import strategies as st
 
 from token_budget import recall
 from token_budget.core.markers import handle_for
-from token_budget.store import archive_search
+from token_budget.store import archive_index, archive_search
 from token_budget.store.archive import Archive
-from token_budget.store.signatures import WINDOW_BYTES, Probe, signatures_of
+from token_budget.store.archive_index import WINDOW_BYTES
+from token_budget.store.signatures import Probe, signatures_of
 
 
 def noise(seed, lines):
@@ -63,3 +66,27 @@ def test_a_long_text_keeps_its_line_numbers_and_is_read_only_near_the_match(work
     assert reply.startswith(f"[{handle}, 60,002 lines")
     assert "\n30001: the needle\n" in reply
     assert len(reads) == 1
+
+
+def unindexed_bytes(workspace):
+    with closing(sqlite3.connect(Archive(workspace).path)) as database:
+        return database.execute("SELECT total(length(texts)) FROM packs WHERE NOT is_indexed").fetchone()[0]
+
+
+def test_text_is_indexed_by_a_search_or_once_much_is_waiting(workspace, store, monkeypatch):
+    monkeypatch.setattr(archive_index, "MAX_BACKLOG_BYTES", 200_000)
+    waiting = []
+    for seed in range(4):
+        store(noise(seed, 3_000))
+        waiting.append(round(unindexed_bytes(workspace) / len(noise(0, 3_000))))
+    assert waiting == [1, 2, 0, 1]
+    recall(query="module", model="gpt-4o", workspace=workspace)
+    assert unindexed_bytes(workspace) == 0
+
+
+def test_a_search_finds_new_text_while_another_process_keeps_it_from_being_indexed(workspace, store):
+    store(f"{noise(0, 9_000)}the needle\n")
+    with closing(sqlite3.connect(Archive(workspace).path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert "9001: the needle" in recall(query="needle", model="gpt-4o", workspace=workspace)
+    assert unindexed_bytes(workspace) > 0

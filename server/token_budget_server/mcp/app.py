@@ -21,6 +21,7 @@ from token_budget.core.transcript import Json
 from token_budget.runtime.threads import Job, PreferredThread
 from token_budget.runtime.validation import did_you_mean
 from token_budget.runtime.workspace import Workspace
+from token_budget.store.archive import Archive
 from token_budget.store.retention import erase_expired
 from token_budget_server import schemas
 from token_budget_server.mcp import replies
@@ -33,7 +34,7 @@ _WRITING_TOOLS = ("compact_messages", "record_usage", "check_spend")
 _SIZED_BY_CALLER = ("recall", "read_excerpt")
 _FIRST_PROGRESS_SECONDS = 0.1
 _PROGRESS_SECONDS = 0.5
-_ERASING_SECONDS = 60
+_TENDING_SECONDS = 60
 
 
 def serve(workspace: Workspace) -> None:
@@ -41,7 +42,7 @@ def serve(workspace: Workspace) -> None:
 
     async def run() -> None:
         async with stdio_server() as (incoming, outgoing), anyio.create_task_group() as background:
-            background.start_soon(_keep_erasing_expired_text, workspace)
+            background.start_soon(_tend_stored_text, workspace)
             await server.run(incoming, outgoing, server.create_initialization_options())
             background.cancel_scope.cancel()
 
@@ -49,11 +50,12 @@ def serve(workspace: Workspace) -> None:
     anyio.run(run)
 
 
-async def _keep_erasing_expired_text(workspace: Workspace) -> None:
-    """A server may sit idle for days."""
+async def _tend_stored_text(workspace: Workspace) -> None:
+    """Erases what has expired, since a server may sit idle for days, and indexes what is new, so that no call must."""
     while True:
         await Job().run(functools.partial(erase_expired, dataclasses.replace(workspace)))
-        await anyio.sleep(_ERASING_SECONDS)
+        await anyio.sleep(_TENDING_SECONDS)
+        await Job().run(Archive(workspace).index_new_text)
 
 
 def build_server(workspace: Workspace) -> Server[Any]:

@@ -23,6 +23,7 @@ from token_budget.store.archive_file import (
     scope_id_of,
     shrink_to,
 )
+from token_budget.store.archive_index import clear_backlog
 from token_budget.store.database import snapshot, transaction
 from token_budget.store.project_files import DAY_SECONDS
 
@@ -110,6 +111,7 @@ class Archive:
 
         if not self._exists():
             return []
+        self.index_new_text()
         with self._open() as database, snapshot(database):
             scopes = database.execute(
                 "SELECT id FROM scopes WHERE project = ? AND conversation IN (SELECT value FROM json_each(?))",
@@ -150,6 +152,13 @@ class Archive:
                     seen |= cited
             if copies:
                 self._add(database, copies, now)
+
+    def index_new_text(self) -> None:
+        """Of every project. It only speeds up searches, so it neither fails nor waits for another process."""
+        with suppress(FileError):
+            if self._exists():
+                with open_archive(self.path, timeout_seconds=0) as database:
+                    clear_backlog(database)
 
     def erase_expired(self) -> None:
         """Of every project. If another process is using the file, this fails at once."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from token_budget.core.progress import checkpoint
 from token_budget.runtime.repository import repository_of
+from token_budget.store.archive_index import blank_signatures, limit_backlog
 from token_budget.store.database import open_database, transaction
 from token_budget.store.project_files import DAY_SECONDS
 
@@ -59,9 +60,14 @@ MIGRATIONS = (
     -- A pack is texts of one scope, end to end: UTF-8, with lone surrogates passed. When SQLite moves a row it can
     -- leave a stale copy of the row's first page. The signatures are longer than a page, so no text is ever in that.
     CREATE TABLE packs (
-        id INTEGER PRIMARY KEY, scope_id INTEGER NOT NULL, signatures BLOB NOT NULL, texts BLOB NOT NULL
+        id INTEGER PRIMARY KEY,
+        scope_id INTEGER NOT NULL,
+        is_indexed INTEGER NOT NULL,
+        signatures BLOB NOT NULL,
+        texts BLOB NOT NULL
     );
     CREATE INDEX packs_by_scope ON packs (scope_id);
+    CREATE INDEX packs_to_index ON packs (id) WHERE NOT is_indexed;
     """,
 )
 
@@ -129,6 +135,7 @@ def add_texts(database: sqlite3.Connection, scope_id: int, texts: Iterable[Incom
         pack[span_id] = data
         size_bytes += len(data)
     _write_pack(database, scope_id, pack)
+    limit_backlog(database)
 
 
 def expire_before(database: sqlite3.Connection, oldest: float) -> None:
@@ -185,6 +192,7 @@ def _remove_texts(database: sqlite3.Connection, span_ids: Sequence[int], state: 
     database.execute(f"UPDATE spans SET state = ?, pack_id = NULL WHERE {chosen}", (state, ids))
     for pack_id, scope_id in packs:
         _write_pack(database, scope_id, _unpack(database, pack_id), pack_id)
+    limit_backlog(database)
 
 
 def _unpack(database: sqlite3.Connection, pack_id: int) -> dict[int, bytes]:
@@ -200,11 +208,9 @@ def _write_pack(
 ) -> None:
     if not texts:
         return
-    from token_budget.store.signatures import signatures_of  # NumPy is slow to import, and reading needs none.
-
     data = b"".join(texts.values())
-    row = (pack_id, scope_id, signatures_of(data), data)
-    pack_id = database.execute("INSERT INTO packs VALUES (?, ?, ?, ?)", row).lastrowid
+    row = (pack_id, scope_id, blank_signatures(len(data)), data)
+    pack_id = database.execute("INSERT INTO packs VALUES (?, ?, 0, ?, ?)", row).lastrowid
     places, start = [], 0
     for span_id, text in texts.items():
         places.append((pack_id, start, len(text), span_id))

@@ -11,15 +11,8 @@ from numpy.typing import NDArray
 
 from token_budget.core.progress import checkpoint
 from token_budget.store.archive_file import read_pack
-from token_budget.store.signatures import (
-    OVERLAP_BYTES,
-    SHORTEST_TERM_BYTES,
-    SIGNATURE_BYTES,
-    WINDOW_BYTES,
-    Probe,
-    folded,
-    spaced,
-)
+from token_budget.store.archive_index import SIGNATURE_BYTES, WINDOW_BYTES
+from token_budget.store.signatures import OVERLAP_BYTES, SHORTEST_TERM_BYTES, Probe, folded, spaced
 
 _COMPARED_WINDOWS = 48
 """So many of the most promising windows are read. After them, only those that may hold a term not yet found."""

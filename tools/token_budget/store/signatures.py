@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-WINDOW_BYTES = 1 << 16
+from token_budget.store.archive_index import SIGNATURE_BYTES, WINDOW_BYTES
+
 OVERLAP_BYTES = 256
 """A window is indexed with this much of the next one, so that a term that lies across their edge is found."""
 SHORTEST_TERM_BYTES = 3
 """Any window may hold a shorter term."""
 
-_TRIPLE_BITS, _HASH_BITS = 15, 16
-SIGNATURE_BYTES = ((1 << _TRIPLE_BITS) + (1 << _HASH_BITS)) // 8
+_HASH_BITS = 16  # The hashes of longer runs fill 8 KiB of a signature, and the runs of three bytes the other 4 KiB.
 _HASHED_RUN_BYTES = (4, 6)
 _PROBED_BYTES = OVERLAP_BYTES // 4  # Folding can shrink a character to a third.
 _MULTIPLIER = 0x9E3779B97F4A7C15  # Fibonacci hashing. Stored signatures depend on it, as on all the sizes here.
