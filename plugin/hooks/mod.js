@@ -1,16 +1,22 @@
 // Passes Claude Code's events to one warm Python process, which makes every decision, and applies its answers.
 // The protocol is described in token_budget_server/plugins/process.py.
+//
+// Every hook and every call on `$` crosses threads, at about a millisecond each. So an ordinary turn waits for Python
+// only before a command, and before a request if a cap is set.
 
 const COMMAND = ["token-budget"] // `token-budget install` writes an absolute path here.
 const TIMEOUT_MS = 8_000
 const SLOW_TIMEOUT_MS = 30_000
 const SEND_CHARS = 1_000_000 // One send takes 4 MiB at most.
 const IMAGE_CHARS = 4_000 // As text, about the tokens of the largest image.
+const SHORT_CHARS = 2_000 // No result this short is worth an excerpt.
 const PERSON = ["composer", "bridge", "sdk"]
 
-let child, session, lastAsk, isCapped, isOff, hasWarned, clientTrigger
-/** By agent id: the usage of its last reply, when that was requested, and the characters added since. */
+let child, session, lastAsk, awaited, isCapped, isOff, hasWarned, clientTrigger, isInteractive
+/** By agent id: the usage of its last reply, and when that was requested. */
 const loops = new Map()
+/** By agent id: the size of what was added to its history since then. */
+const addedChars = new Map()
 /** The arguments of the calls whose results are still to come, by id. */
 const calls = new Map()
 
@@ -25,7 +31,7 @@ async function askTwice($, question, timeoutMs) {
   let failure
   for (let attempt = 0; attempt < 2; attempt++) {
     try {
-      const reply = await exchange($, question, timeoutMs)
+      const reply = await exchange($, { ...question, open_calls: [...calls.keys()] }, timeoutMs)
       isCapped = reply.is_capped
       isOff = false
       if (reply.notice) $.ui.log(reply.notice)
@@ -41,18 +47,20 @@ async function askTwice($, question, timeoutMs) {
 
 async function exchange($, question, timeoutMs) {
   const token = (child ??= (await $.process.open({ argv: [...COMMAND, "plugin", "claude-code"] })).token)
-  let timer
-  const timeout = new Promise((_, reject) => {
-    timer = $.clock.after(timeoutMs, () => reject(new Error(`no answer in ${timeoutMs / 1000} s`)))
-  })
+  const timeout = new Promise((_, reject) => (awaited = { since: Date.now(), timeoutMs, reject }))
   try {
     return await Promise.race([converse($, token, question), timeout])
   } catch (error) {
     await $.process.signal({ token, signal: "SIGKILL" }).catch(() => {})
     throw error
   } finally {
-    timer.cancel()
+    awaited = undefined
   }
+}
+
+function checkDeadline() {
+  if (awaited && Date.now() - awaited.since > awaited.timeoutMs)
+    awaited.reject(new Error(`no answer in ${awaited.timeoutMs / 1000} s`))
 }
 
 async function converse($, token, question) {
@@ -101,15 +109,15 @@ function charsOf(value) {
 }
 
 async function showStatus($, event, fields) {
-  const answer = await ask($, event, { usage: await $.session.usage(), ...fields })
-  if (answer) $.ui.status(answer.status)
+  const answer = await ask($, event, { usage: await $.session.usage(), has_replied: loops.has(undefined), ...fields })
+  if (answer && isInteractive) $.ui.status(answer.status)
 }
 
 /** Resolves to the reason why the request may not be sent, if there is one. */
 async function refusal($, signal, agentId, model, isSummary) {
   const loop = loops.get(agentId)
   const size = loop
-    ? { last_usage: loop.usage, idle_seconds: (Date.now() - loop.at) / 1000, chars: loop.chars }
+    ? { last_usage: loop.usage, idle_seconds: (Date.now() - loop.at) / 1000, chars: addedChars.get(agentId) ?? 0 }
     : { breakdown: await breakdown($), chars: charsOf(await $.session.messages({ agentId, as: "api" })) }
   while (!signal.aborted) {
     const usage = await $.session.usage()
@@ -153,6 +161,7 @@ async function compact($, e, next) {
 
 export function register(on) {
   on("session.start", async ($, e, next) => {
+    $.clock.every(1_000, checkDeadline)
     await $.env.set("TOKEN_BUDGET_MOD", "1") // The hooks in hooks.json are for where this module may not run.
     await identify($)
     const window = await $.env.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
@@ -162,7 +171,8 @@ export function register(on) {
       clientTrigger = { window, percent }
       await setTrigger($, answer.trigger)
     }
-    if (e.isInteractive) await showStatus($, "status")
+    isInteractive = e.isInteractive
+    if (isInteractive) await showStatus($, "status")
     return next(e)
   })
 
@@ -175,21 +185,24 @@ export function register(on) {
 
   on("turn.step", async function* ($, e, next) {
     const { agentId, turnId, index } = e
+    const isChecked = isCapped || index === 0
     if (index === 0) await identify($)
-    const answer = await refusal($, next.signal, agentId, e.model, false)
+    if (!isChecked) showStatus($, "status").catch(() => {}) // Its reply also tells whether a cap has been set since.
+    const answer = isChecked && (await refusal($, next.signal, agentId, e.model, false))
     if (answer) {
       yield { kind: "text", index: 0, text: answer }
       yield { kind: "stop", stopReason: "end_turn", usage: null }
       return { turnId, index, answer, toolUses: [], stopReason: "end_turn", usage: null }
     }
-    const at = Date.now(), before = loops.get(agentId)?.chars ?? 0
+    const at = Date.now()
+    addedChars.delete(agentId)
+    let result
     try {
-      const result = yield* next(e)
-      // Results of calls that ran while the reply was streaming have been added already.
-      if (result.usage) loops.set(agentId, { usage: result.usage, at, chars: (loops.get(agentId)?.chars ?? 0) - before })
+      result = yield* next(e)
+      if (result.usage) loops.set(agentId, { usage: result.usage, at })
       return result
     } finally {
-      showStatus($, "reply", { agent: agentId }).catch(() => {})
+      if (isChecked || !result?.toolUses.length) showStatus($, "reply", { agent: agentId }).catch(() => {})
     }
   })
 
@@ -207,18 +220,15 @@ export function register(on) {
     return next(e)
   })
 
-  on("session.append", async ($, e, next) => {
-    let { message } = e
-    const call = e.door === "tool-result" && message.content.find((block) => calls.has(block.tool_use_id))
-    if (call) {
-      const input = calls.get(call.tool_use_id), model = loops.get(e.agentId)?.usage.model
-      calls.delete(call.tool_use_id)
-      const answer = await ask($, "result", { tool: e.origin.tool, input, result: call, model }, SLOW_TIMEOUT_MS)
-      if (answer) message = { ...message, content: message.content.map((block) => (block === call ? answer : block)) }
-    }
-    const loop = loops.get(e.agentId)
-    if (loop && message.role === "user") loop.chars += charsOf(message.content)
-    return next({ ...e, message })
+  on("session.append", { door: /^(?!response$|queue$|notice$)/ }, async ($, e, next) => {
+    const result = e.message.content.find((block) => calls.has(block.tool_use_id))
+    const input = calls.get(result?.tool_use_id), model = loops.get(e.agentId)?.usage.model
+    const isLong = result && JSON.stringify(result).length > SHORT_CHARS
+    const answer = isLong && (await ask($, "result", { tool: e.origin.tool, input, result, model }, SLOW_TIMEOUT_MS))
+    calls.delete(result?.tool_use_id)
+    const content = e.message.content.map((block) => (answer && block === result ? answer : block))
+    if (e.message.role) addedChars.set(e.agentId, (addedChars.get(e.agentId) ?? 0) + charsOf(content))
+    return next(answer ? { ...e, message: { ...e.message, content } } : e)
   })
 
   on("tool.check", { tool: "mcp__plugin_token-budget_token-budget__recall" }, async ($, e, next) => {

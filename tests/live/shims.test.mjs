@@ -31,7 +31,7 @@ async function claudeCode(t, reply) {
   const hooks = {}, env = {}, logged = [], pauses = []
   shim.register((event, ...rest) => (hooks[event] = rest.at(-1)))
   const $ = {
-    clock: { after: () => ({ cancel() {} }) },
+    clock: { every() {} },
     env: { get: async (name) => env[name], set: async (name, value) => (env[name] = value) },
     ui: { log: (text) => logged.push(text), status() {} },
     session: {
@@ -60,7 +60,7 @@ async function claudeCode(t, reply) {
   const raise = (event, e, next) => hooks[event]($, e, Object.assign(next, { signal: {} }))
   async function step() {
     const chunks = []
-    for await (const chunk of raise("turn.step", { index: 0 }, async function* () { yield { text: "sent" }; return {} })) chunks.push(chunk)
+    for await (const chunk of raise("turn.step", { index: 0 }, async function* () { yield { text: "sent" }; return { toolUses: [] } })) chunks.push(chunk)
     await raise("tool.run", { tool: "Bash" }, () => {}) // Queues behind what the step left running.
     return chunks[0].text
   }
@@ -78,11 +78,12 @@ test("Claude Code: a request waits while the cap is busy, and is not sent once i
 
 test("Claude Code: a lost process gives the trigger back, and is told once", async (t) => {
   const client = await claudeCode(t, (e) => (e.event === "start" ? { answer: { trigger: { window: "1", percent: "2" } } } : "exit"))
+  const trigger = () => [client.env.CLAUDE_CODE_AUTO_COMPACT_WINDOW, client.env.CLAUDE_AUTOCOMPACT_PCT_OVERRIDE]
   client.env.CLAUDE_CODE_AUTO_COMPACT_WINDOW = "300000"
   await client.raise("session.start", {}, () => {})
-  assert.deepEqual(Object.values(client.env), ["1", "2"])
+  assert.deepEqual(trigger(), ["1", "2"])
   assert.deepEqual([await client.step(), await client.step()], ["sent", "sent"])
-  assert.deepEqual(Object.values(client.env), ["300000", undefined])
+  assert.deepEqual(trigger(), ["300000", undefined])
   assert.equal(client.logged.length, 1)
 })
 
@@ -113,7 +114,7 @@ test("Claude Code: a history of many megabytes arrives whole, and handles become
     const row = { ...ROW, text: start + "😀".repeat(1_200_000) }
     const result = await client.raise("session.compact", { messages: [row] }, assert.fail)
     assert.equal(result.messages[0], row)
-    assert.ok(client.received().at(-1).rows[0].text === row.text)
+    assert.ok(client.received().findLast((event) => event.rows).rows[0].text === row.text)
   }
 })
 
@@ -122,22 +123,31 @@ async function cline(t, reply) {
   let build
   shim.default.setup({ registerMessageBuilder: (builder) => ({ build } = builder) }, { session: {}, onDispose: (end) => t.after(end) })
   const { hooks } = shim.default
-  const beforeModel = () => hooks.beforeModel({ snapshot: {}, request: {} })
-  return { build: (...ids) => build(ids.map((id) => ({ id }))), beforeModel, hooks, received }
+  const listed = (ids) => ids.map((id) => ({ id }))
+  const beforeModel = (...ids) => hooks.beforeModel({ snapshot: { messages: listed(ids) }, request: { messages: listed(ids) } })
+  return { build: (...ids) => build(listed(ids)), beforeModel, hooks, received }
 }
 
 test("Cline: only new messages are passed on, and all of them to a new process", async (t) => {
-  const client = await cline(t, (_, count) => (count === 3 ? "exit" : { answer: { head: [{ id: "note" }], rest: 2 } }))
-  await client.build("a", "b")
-  assert.deepEqual(await client.build("a", "b", "c"), [{ id: "note" }, { id: "c" }])
-  await client.build("a", "b", "c", "d")
-  assert.deepEqual(client.received().slice(1).map((event) => [event.start, event.messages.length]), [[0, 2], [2, 1], [3, 1], [0, 4]])
+  const client = await cline(t, (_, count) => (count === 6 ? "exit" : { answer: { head: [{ id: "note" }], rest: 2 } }))
+  await client.beforeModel("a", "b")
+  assert.deepEqual(await client.beforeModel("a", "b", "c"), { messages: [{ id: "note" }, { id: "c" }] })
+  await client.beforeModel("a", "b", "c", "d")
+  const histories = client.received().filter(({ event }) => event === "history")
+  assert.deepEqual(histories.map((event) => [event.start, event.messages.length]), [[0, 2], [2, 1], [3, 1], [0, 4]])
+})
+
+test("Cline: after a failure the last cut stands, unless the past has changed", async (t) => {
+  const client = await cline(t, (_, count) => (count < 3 ? { answer: { head: [{ id: "note" }], rest: 2 } } : {}))
+  await client.beforeModel("a", "b")
+  assert.equal((await client.beforeModel("a", "b", "c")).messages[0].id, "note")
+  assert.equal(await client.beforeModel("x", "y", "z"), undefined)
 })
 
 test("Cline: a request waits while the cap is busy, and a refusal is shown and stops it", async (t) => {
-  const client = await cline(t, (_, count) => ({ answer: count < 2 ? { is_busy: true } : { refusal: "No" } }))
+  const client = await cline(t, (_, count) => ({ answer: { is_busy: count < 2, refusal: count < 2 ? "Busy" : "No" } }))
   await assert.rejects(client.build("a"), /No/)
-  assert.equal(client.beforeModel().stop, true)
+  assert.equal((await client.beforeModel("a")).stop, true)
 })
 
 for (const isCapped of [false, true])
@@ -145,7 +155,7 @@ for (const isCapped of [false, true])
     const client = await cline(t, `(_, count) => (count ? "exit" : { is_capped: ${isCapped} })`)
     const afterModel = () => client.hooks.afterModel({ snapshot: { messages: [] }, assistantMessage: {} })
     assert.equal(await client.build("a").catch(() => "refused"), isCapped ? "refused" : undefined)
-    assert.equal(Boolean(client.beforeModel()), isCapped)
+    assert.equal(Boolean(await client.beforeModel("a")), isCapped)
     assert.throws(afterModel, /Off/)
     await client.build("a").catch(() => {})
     afterModel()

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -73,15 +74,20 @@ class CommandOutputs:
 
     def finish(self, call: str, shown: str) -> str | None:
         """The whole output, if `shown` is the client's cut of it."""
-        with self._lock:
-            self._running.discard(call)
-            try:
+        try:
+            with self._lock:
                 return self._whole(shown)
-            finally:
-                if not self._running:
-                    self._awaited = 0
-                    while self._files:
-                        self._files.pop().close()
+        finally:
+            self.keep_only(self._running - {call})
+
+    def keep_only(self, calls: Iterable[str]) -> None:
+        """The other calls have ended. Files cannot be matched to calls, so all are closed once none is running."""
+        with self._lock:
+            self._running.intersection_update(calls)
+            if not self._running:
+                self._awaited = 0
+                while self._files:
+                    self._files.pop().close()
 
     def _whole(self, shown: str) -> str | None:
         head, *tails = _CUT.split(shown, maxsplit=1)

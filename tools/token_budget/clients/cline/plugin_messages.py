@@ -12,58 +12,105 @@ from token_budget.core.transcript import Json
 Shrink = Callable[[Json, str, bool], str | None]
 """Takes a call's arguments, its output and whether it failed. Returns an excerpt, or None."""
 
+_API_ROLES = {"user": "user", "tool": "user", "assistant": "assistant"}
+
 
 def session_log(session_id: str) -> Path:
     return cline_data_folder() / "sessions" / session_id / f"{session_id}{CLINE_SESSION_SUFFIX}"
 
 
-class StoredHistory:
-    """One agent's messages as Cline stores them, and as Anthropic messages of the size that it sends."""
+def api_tool(tool: Json) -> Json:
+    return {"name": tool["name"], "description": tool["description"], "input_schema": tool["inputSchema"]}
+
+
+class AgentHistory:
+    """One agent's messages as a hook gets them, and as Anthropic messages of the size that Cline sends."""
 
     def __init__(self) -> None:
-        self.stored: list[Json] = []
+        self.given: list[Json] = []
         self.sent: list[Json] = []
+        self.drops_unsigned_thinking = False
+        """Cline keeps such thinking in its history, and leaves it out for a model that would refuse it."""
         self._firsts: list[int] = []
-        """For each sent message, the index of the first stored message in it."""
+        """For each sent message, the index of the first given message in it."""
 
     def replace_from(self, start: int, messages: Sequence[Json]) -> None:
-        self.stored[start:] = messages
+        self.given[start:] = messages
         while self._firsts and self._firsts[-1] >= start:
             self._firsts.pop()
         start = self._firsts.pop() if self._firsts else 0  # A new result may join the last message.
         del self.sent[len(self._firsts) :]
-        sent, positions = api_messages(self.stored[start:], MAX_RESULT_CHARS)
+        stored = [
+            {"role": _API_ROLES[message["role"]], "content": list(map(_stored_block, self._parts(message)))}
+            for message in self.given[start:]
+        ]
+        sent, positions = api_messages(stored, MAX_RESULT_CHARS)
         self.sent += sent
-        self._firsts += (
-            start + index for index in range(len(positions) - 1) if positions[index + 1] > positions[index]
-        )
+        self._firsts += (start + index for index in range(len(stored)) if positions[index + 1] > positions[index])
 
-    def as_stored(self, messages: Sequence[Json], origins: Sequence[int]) -> tuple[list[Json], int]:
-        """New messages for the start of the history, and the index from which the stored ones follow unchanged."""
+    def as_given(self, messages: Sequence[Json], origins: Sequence[int]) -> tuple[list[Json], int]:
+        """New messages for the start of the history, and the index from which the given ones follow unchanged."""
         count, rest = len(messages), len(self.sent)
         while count and rest and origins[count - 1] == rest - 1 and messages[count - 1] == self.sent[rest - 1]:
             count, rest = count - 1, rest - 1
-        head = [self._stored_form(message, origin) for message, origin in zip(messages[:count], origins, strict=False)]
-        return head, self._first(rest)
+        head = [self._given_form(messages[index], origins[index], index) for index in range(count)]
+        return head, self._first(rest) if rest else 0
+
+    def _parts(self, message: Json) -> list[Json]:
+        return [
+            part
+            for part in message["content"]
+            if not (self.drops_unsigned_thinking and part["type"] == "reasoning" and not part.get("metadata"))
+        ]
 
     def _first(self, position: int) -> int:
-        return self._firsts[position] if position < len(self._firsts) else len(self.stored)
+        return self._firsts[position] if position < len(self._firsts) else len(self.given)
 
-    def _stored_form(self, message: Json, origin: int) -> Json:
-        """A block that did not change goes back as Cline stored it, and is cut by Cline as it was before."""
-        stored = self.stored[self._first(origin) : self._first(origin + 1)] if origin >= 0 else [{}]
-        originals = [block for each in stored for block in as_blocks(each.get("content"))]
-        sent = self.sent[origin]["content"] if origin >= 0 else []
-        names = {block.get("tool_use_id"): block["name"] for block in originals if "name" in block}
-        blocks = []
+    def _given_form(self, message: Json, origin: int, position: int) -> Json:
+        """A part that did not change goes back as it came, so that Cline sends it as it did before."""
+        given = self.given[self._first(origin) : self._first(origin + 1)] if origin >= 0 else []
+        parts = [part for each in given for part in self._parts(each)]
+        sent = self.sent[origin]["content"] if given else []
+        calls = {part["toolCallId"]: part for part in parts if "toolCallId" in part}
+        content = []
         for block in as_blocks(message["content"]):
             if block in sent:
-                blocks.append(originals[sent.index(block)])
+                content.append(parts[sent.index(block)])
+            elif block["type"] == "tool_use":
+                content.append(calls[block["id"]] | {"input": block["input"]})
             elif block["type"] == "tool_result":
-                blocks.append(block | {"name": names.get(block["tool_use_id"], "")})
+                call = calls.get(block["tool_use_id"], {"type": "tool-result", "toolCallId": block["tool_use_id"]})
+                content.append({"toolName": ""} | call | {"output": _output(block.get("content", ""))})
             else:
-                blocks.append(block)
-        return stored[0] | {"role": message["role"], "content": blocks}
+                content.append({"type": "text", "text": block["text"]})
+        own = given[0] if given else {"id": f"token-budget-{position}", "role": message["role"], "createdAt": 0}
+        return own | {"content": content}
+
+
+def _stored_block(part: Json) -> Json:
+    match part["type"]:
+        case "tool-call":
+            return {"type": "tool_use", "id": part["toolCallId"], "name": part["toolName"], "input": part.get("input")}
+        case "tool-result":
+            return {"type": "tool_result", "tool_use_id": part["toolCallId"], "content": part.get("output", "")}
+        case "reasoning":
+            signature = as_object(part.get("metadata")).get("signature", "")
+            return {"type": "thinking", "thinking": part["text"], "signature": signature}
+        case "image":
+            return {"type": "image", "mediaType": part.get("mediaType"), "data": part["image"]}
+    return part
+
+
+def _output(content: str | list[Json]) -> object:
+    """A shortened result, with any image in Cline's shape again."""
+    if isinstance(content, str):
+        return content
+    return [
+        {"type": "image", "mediaType": source["media_type"], "data": source["data"]}
+        if (source := block.get("source"))
+        else block
+        for block in content
+    ]
 
 
 def shrunken_result(arguments: Json, output: object, failed: bool, shrink: Shrink) -> object:

@@ -8,10 +8,11 @@ from token_budget.clients.claude_code.trigger import own_trigger_tokens, trigger
 from token_budget.clients.fields import as_blocks, as_object
 from token_budget.conversation.live import claude_code_display as display
 from token_budget.conversation.live.claude_code_hook import CAP_COMMAND
-from token_budget.conversation.live.plugin import CACHE_SECONDS, CHARS_PER_TOKEN, LivePlugin, reported_usd
+from token_budget.conversation.live.plugin import CHARS_PER_TOKEN, LivePlugin, reported_usd
 from token_budget.core.transcript import Json
 from token_budget.excerpts.tool_output import shrunken_output
 from token_budget.runtime.workspace import Workspace
+from token_budget.spend.verdict import Call
 
 _LEAST_ROOM_TOKENS = 8_000
 """With less than this above the instructions and tools, the client would compact on every turn."""
@@ -19,6 +20,8 @@ _UNSEEN_TOKENS = 2_000
 """Covers what the client adds to a request at the last moment, such as the instructions for a summary."""
 _PAUSE = [sys.executable, "-IS", "-c", "import time; time.sleep(0.25)"]
 _MAX_FOCUS_CHARS = 500
+_CACHE_SECONDS = 300
+_MAX_REPLY_TOKENS = 128_000
 
 
 class ClaudeCodePlugin(LivePlugin):
@@ -59,6 +62,9 @@ class ClaudeCodePlugin(LivePlugin):
         return {"trigger": trigger_variables(tokens)}
 
     def _status(self, event: Json) -> Json:
+        self._outputs.keep_only(event["open_calls"])
+        if event["has_replied"]:
+            self._tokens_after_cut = None
         tokens = self._tokens_after_cut or event["usage"]["context"].get("tokens")
         return {"status": display.status(event["usage"], tokens, self._trigger_tokens, self.spend(_cost_usd(event)))}
 
@@ -73,23 +79,23 @@ class ClaudeCodePlugin(LivePlugin):
             in_cache = usage["cache_read_input_tokens"] + usage["cache_creation_input_tokens"]
             tokens += in_cache + usage["input_tokens"] + usage["output_tokens"]
             # A summary leaves out the last exchange, which may be where the cached prefix ends.
-            is_warm = size["idle_seconds"] < CACHE_SECONDS and usage["model"] in event["model"]
+            is_warm = size["idle_seconds"] < _CACHE_SECONDS and usage["model"] in event["model"]
             cached_tokens = in_cache if is_warm and not event["is_summary"] else 0
         else:
             tokens += _fixed_tokens(size["breakdown"])
-        verdict = self.admit(event["model"], tokens, cached_tokens, _cost_usd(event), event.get("agent", ""))
+        call = Call(event["model"], tokens, 0, cached_tokens, tokens - cached_tokens, _MAX_REPLY_TOKENS)
+        verdict = self.admit(call, _cost_usd(event), event.get("agent", ""))
         if verdict.busy:
             return {"pause": _PAUSE}
         return {"refusal": f"token-budget: {verdict.reason}"} if verdict.stop else {}
 
     def _reply(self, event: Json) -> Json:
-        if "agent" not in event:
-            self._tokens_after_cut = None
         status = self._status(event)  # It records the cost, before the reservation's room is free for others.
         self.guard.release(event.get("agent", ""))
         return status
 
     def _command(self, event: Json) -> None:
+        self._outputs.keep_only(event["open_calls"])
         self._outputs.expect(event["call"], self.workspace.project, event["session"]["id"])
 
     def _result(self, event: Json) -> Json | None:

@@ -1,132 +1,127 @@
 """Answers the events of the Cline plugin, plugin/cline/token-budget.js."""
 
-import time
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from token_budget.clients.cline.messages import model_of
-from token_budget.clients.cline.plugin_messages import StoredHistory, session_log, shrunken_result
+from token_budget.clients.cline.plugin_messages import AgentHistory, api_tool, session_log, shrunken_result
 from token_budget.clients.cline.session import MAX_RESULT_CHARS
 from token_budget.clients.fields import as_count, as_object
 from token_budget.clients.folders import cline_manifest, field_in_head
-from token_budget.conversation.live.plugin import CACHE_SECONDS, CHARS_PER_TOKEN, LivePlugin, reported_usd
+from token_budget.conversation.live.plugin import CHARS_PER_TOKEN, LivePlugin, reported_usd
 from token_budget.core.errors import CannotFitError
-from token_budget.core.json_text import encode_json
 from token_budget.core.transcript import Json
 from token_budget.excerpts.tool_output import shrunken_output
 from token_budget.runtime.workspace import Workspace
+from token_budget.spend.verdict import Call
 
 if TYPE_CHECKING:
     from token_budget.conversation.outgoing import Outgoing
     from token_budget.conversation.prefix import StablePrefix
+    from token_budget.models.profile import Model
 
-_PREAMBLE_TOKENS = 8_000
+_PREAMBLE_TOKENS = 10_000
 """Stands for Cline's instructions and tools in the first request, which is checked before we are shown them."""
+_MAX_REPLY_TOKENS = 64_000
 _WINDOW_SHARE = 0.75
 """Cline's own compaction starts later than this."""
-_REQUEST_TIMEOUT_MS, _SUMMARIZER_TIMEOUT_MS = 10_000, 50_000
+_SUMMARIZER_TIMEOUT_MS = 120_000
 
 
 @dataclass
-class _Loop:
-    """The main agent or a subagent."""
-
+class _Agent:
     prefix: "StablePrefix"
-    history: StoredHistory = field(default_factory=StoredHistory)
-    last_sent: list[Json] = field(default_factory=list)
-    last_sent_at: float = 0
+    history: AgentHistory = field(default_factory=AgentHistory)
+    preamble: Json = field(default_factory=dict)
 
 
 class ClinePlugin(LivePlugin):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._loops: dict[str, _Loop] = {}
-        self._preamble: Json = {}
+        self._agents: dict[str, _Agent] = {}
         self._summaries_usd = Decimal(0)
-        self.handlers = {"start": self._start, "request": self._request, "reply": self._reply, "result": self._result}
+        self.handlers = {
+            "start": self._start,
+            "request": self._request,
+            "history": self._history,
+            "reply": self._reply,
+            "result": self._result,
+        }
 
     def log_of(self, session: Json) -> Path:
         return session_log(session["id"])
 
     def _start(self, event: Json) -> Json:
         self.spend(Decimal(0))
-        return {
-            "request_timeout_ms": _SUMMARIZER_TIMEOUT_MS if self.workspace.config.summarizer else _REQUEST_TIMEOUT_MS
-        }
+        self.model = self._model({})
+        return {"cut_timeout_ms": _SUMMARIZER_TIMEOUT_MS} if self.workspace.config.summarizer else {}
 
     def _request(self, event: Json) -> Json:
-        loop = self._updated(event)
-        model = self._model(loop.history.stored)
-        messages, tokens, answer = loop.history.sent, None, {}
-        try:
-            outgoing, tokens = self._outgoing(loop, model, self._cost_usd(event))
-            head, rest = loop.history.as_stored(outgoing.messages, outgoing.origins)
-            messages, answer = outgoing.messages, {"head": head, "rest": rest} if head or rest else {}
-        except Exception as error:  # The caps still hold.
-            self.warn_once(f"Could not compact, so the history was sent whole: {error}")
-        tokens = tokens or len(encode_json([self._preamble, messages])) // CHARS_PER_TOKEN
-        tokens += 0 if self._preamble else _PREAMBLE_TOKENS
-        cached_tokens = min(_cached_tokens(loop, messages), tokens)
-        verdict = self.admit(model, tokens, cached_tokens, self._cost_usd(event), event["agent"])
-        if verdict.stop:
-            return {"is_busy": True} if verdict.busy else {"refusal": (verdict.reason or "").rstrip(".")}
-        loop.last_sent, loop.last_sent_at = list(messages), time.time()
-        return answer
+        """Priced as uncached: Cline does not mark its tool turns for caching, and a cut may follow this check."""
+        last = as_object(event.get("metrics"))
+        tokens = as_count(last.get("inputTokens")) + as_count(last.get("outputTokens")) or _PREAMBLE_TOKENS
+        tokens += event["chars"] // CHARS_PER_TOKEN
+        call = Call(self._model(event), tokens, cache_write_tokens=tokens, max_output_tokens=_MAX_REPLY_TOKENS)
+        verdict = self.admit(call, self._cost_usd(event), event["request"])
+        return {"refusal": verdict.reason.rstrip("."), "is_busy": verdict.busy} if verdict.reason else {}
 
-    def _updated(self, event: Json) -> _Loop:
-        from token_budget.conversation.prefix import StablePrefix
-
-        if preamble := event.get("preamble"):
-            tools = [
-                {"name": tool["name"], "description": tool["description"], "input_schema": tool["inputSchema"]}
-                for tool in preamble["tools"]
-            ]
-            self._preamble = {"system": preamble["system"], "tools": tools}
-        if event["loop"] not in self._loops:  # The first is the main agent's, which outlives this process.
-            self._loops[event["loop"]] = _Loop(StablePrefix(self.workspace, durable=not self._loops))
-        loop = self._loops[event["loop"]]
-        loop.history.replace_from(event["start"], event["messages"])
-        return loop
-
-    def _model(self, stored: list[Json]) -> str:
+    def _model(self, reply: Json) -> str:
         """Cline tells a plugin the model only with each reply."""
-        replied = next(filter(None, map(model_of, reversed(stored))), None)
-        chosen = self.log and not (replied and self.model) and field_in_head(cline_manifest(self.log), "model")
-        return chosen or replied or self.workspace.config.model
+        chosen = model_of(reply) or (self.log and field_in_head(cline_manifest(self.log), "model"))
+        return chosen or self.model or self.workspace.config.model
 
-    def _outgoing(self, loop: _Loop, model: str, cost_usd: Decimal) -> tuple["Outgoing", int | None]:
-        from token_budget.conversation.compaction import CompactionOptions
-        from token_budget.conversation.measuring import window_for
-        from token_budget.conversation.prefix import Turn
-        from token_budget.core.preamble import Preamble
+    def _history(self, event: Json) -> Json:
+        from token_budget.conversation.prefix import StablePrefix
         from token_budget.models.profile import resolve_model
 
-        window = window_for(resolve_model(model, self.workspace.config), Preamble(), self.workspace)
-        budget_tokens = self.budget_tokens(int(window.tokens * _WINDOW_SHARE) if window else None)
-        # The [summarizer] costs money too, so it is left out once a cap is reached.
-        is_offline = not self.workspace.config.live.summary or (
-            self.workspace.config.summarizer and self.spend(cost_usd).stop
-        )
+        if event["agent"] not in self._agents:  # Only the main agent is ever resumed.
+            self._agents[event["agent"]] = _Agent(StablePrefix(self.workspace, durable=event["is_main"]))
+        agent = self._agents[event["agent"]]
+        if preamble := event.get("preamble"):
+            agent.preamble = {"system": preamble.get("system", ""), "tools": list(map(api_tool, preamble["tools"]))}
+        replies = (each for each in chain(reversed(event["messages"]), reversed(agent.history.given)) if model_of(each))
+        model = resolve_model(self._model(next(replies, {})), self.workspace.config)
+        agent.history.drops_unsigned_thinking = model.signs_thinking
+        agent.history.replace_from(event["start"], event["messages"])
+        outgoing = self._outgoing(agent, model, self._cost_usd(event))
+        head, rest = agent.history.as_given(outgoing.messages, outgoing.origins)
+        return {"head": head, "rest": rest}
+
+    def _outgoing(self, agent: _Agent, model: "Model", cost_usd: Decimal) -> "Outgoing":
+        from token_budget.conversation.compaction import CompactionOptions
+        from token_budget.conversation.prefix import Turn
+
+        window_tokens = model.context_window
+        budget_tokens = self.budget_tokens(int(window_tokens * _WINDOW_SHARE) if window_tokens else None)
         options = CompactionOptions(
             budget_tokens=budget_tokens,
             target_tokens=self.target_tokens(budget_tokens),
-            offline=bool(is_offline),
+            offline=not (self.workspace.config.live.summary and self._affords_summary(budget_tokens, cost_usd)),
             archive=True,
         )
-        turn = Turn(loop.history.sent, self._preamble, model, "anthropic")
+        turn = Turn(agent.history.sent, agent.preamble, model.name, "anthropic")
         try:
-            outgoing, report = loop.prefix.outgoing(turn, options)
-        except CannotFitError:  # The latest turn is too large by itself. It can be cut once it is no longer the latest.
-            return loop.prefix.uncut(turn, ()), None
+            outgoing, report = agent.prefix.outgoing(turn, options)
+        except CannotFitError:  # If the latest turn is the cause, it can be cut once another follows.
+            self.warn_once(f"A request was over the budget of {budget_tokens:,} tokens, since what must stay is larger")
+            return agent.prefix.uncut(turn, ())
         if report.summary_cost and report.summary_cost.cost_usd:
             self._summaries_usd += report.summary_cost.cost_usd
-        return outgoing, report.tokens_after + (report.margin_tokens or 0)
+        return outgoing
+
+    def _affords_summary(self, budget_tokens: int, cost_usd: Decimal) -> bool:
+        if not (summarizer := self.workspace.config.summarizer):
+            return False
+        verdict = self.guard.check(cost_usd, Call(summarizer.model, budget_tokens), "summary")
+        self.guard.release("summary")
+        return not verdict.stop
 
     def _reply(self, event: Json) -> None:
         self.spend(self._cost_usd(event))  # It records the cost, before the reservation's room is free for others.
-        self.guard.release(event["agent"])
+        self.guard.release(event["request"])
 
     def _result(self, event: Json) -> Json | None:
         def shrink(arguments: Json, text: str, failed: bool) -> str | None:
@@ -146,11 +141,3 @@ class ClinePlugin(LivePlugin):
 
     def _cost_usd(self, event: Json) -> Decimal:
         return (reported_usd(event["cost_usd"]) or Decimal(0)) + self._summaries_usd
-
-
-def _cached_tokens(loop: _Loop, messages: list[Json]) -> int:
-    """What the last request read from the cache. Cline does not mark its tool turns, so no more can be counted on."""
-    if time.time() - loop.last_sent_at > CACHE_SECONDS or messages[: len(loop.last_sent)] != loop.last_sent:
-        return 0
-    metrics = next((message["metrics"] for message in reversed(loop.history.stored) if "metrics" in message), None)
-    return as_count(as_object(metrics).get("cacheReadTokens"))

@@ -16,8 +16,6 @@ from token_budget.spend.verdict import Call, Verdict
 
 CHARS_PER_TOKEN = 2
 """Low on purpose: it sizes text that a cap must cover before the provider has counted it."""
-CACHE_SECONDS = 300
-_MAX_REPLY_TOKENS = 128_000
 
 
 class LivePlugin:
@@ -90,13 +88,9 @@ class LivePlugin:
         wanted = self.workspace.config.live.target_tokens
         return wanted if wanted and wanted < budget_tokens else int(budget_tokens * TARGET_SHARE)
 
-    def admit(
-        self, model: str, prompt_tokens: int, cached_tokens: int, cost_usd: Decimal | None, agent: str
-    ) -> Verdict:
+    def admit(self, call: Call, cost_usd: Decimal | None, agent: str) -> Verdict:
         """Reserves the request's cost, until `guard.release(agent)`."""
-        self.model = model
-        written_tokens = prompt_tokens - cached_tokens
-        call = Call(model, prompt_tokens, 0, cached_tokens, written_tokens, max_output_tokens=_MAX_REPLY_TOKENS)
+        self.model = call.model
         return self._noted(self.guard.check(self._latest(cost_usd), call, agent))
 
     def spend(self, cost_usd: Decimal | None, with_day: bool = False) -> Verdict:
