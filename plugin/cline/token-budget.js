@@ -4,6 +4,7 @@
 // Cline gives a hook 3 seconds, and a message builder 60. The builder cannot stop a request and is not told whose it is,
 // but it usually runs just before `beforeModel`, so any long wait is done there.
 import { spawn } from "node:child_process"
+import { writeSync } from "node:fs"
 import { createInterface } from "node:readline"
 import { setTimeout as sleep } from "node:timers/promises"
 
@@ -14,7 +15,7 @@ const BUILDER_MS = 55_000
 const SHORT_CHARS = 2_000 // No result this short is worth an excerpt.
 const UNCHECKED = "A cap is set and could not be checked. If this goes on, run `token-budget install cline`"
 
-let child, session, lastAsk, isCapped, isOff, hasWarned, cutTimeoutMs
+let child, session, lastAsk, isCapped, isOff, hasWarned, hasShown, cutTimeoutMs
 let costUsd = 0
 const notices = []
 /** By the id of a request's last message, until its reply: why it may not be sent, or undefined. */
@@ -70,6 +71,13 @@ function within(ms, work) {
   return Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, ms)))]).finally(() => clearTimeout(timer))
 }
 
+/** Of a plugin's texts, Cline shows only its first error. So the first call throws. */
+function show(text) {
+  if (hasShown) return void writeSync(2, `token-budget: ${text}.\n`)
+  hasShown = true
+  throw new Error(text)
+}
+
 function stop() {
   child?.process.kill("SIGKILL")
   child = undefined
@@ -101,7 +109,7 @@ async function build(messages) {
   if (!messages.at(-1)?.id) return undefined // Cline calls it again after `beforeModel`, without the ids.
   const refusal = await refusalOf(messages, BUILDER_MS)
   refusals.set(messages.at(-1).id, refusal)
-  if (refusal) throw new Error(refusal) // An error is the only text of a plugin's that Cline shows.
+  if (refusal) show(refusal)
   // Cline only measures this result, to decide on a compaction of its own. What was cut must not count.
   const lasts = new Set([...cuts.values()].map((cut) => cut.last))
   const start = messages.findIndex((message) => lasts.has(message.id))
@@ -142,7 +150,7 @@ export default {
     afterModel({ snapshot, assistantMessage }) {
       costUsd += assistantMessage.metrics?.cost ?? 0
       release(snapshot)
-      if (notices.length) throw new Error(notices.splice(0).join(" "))
+      if (notices.length) show(notices.splice(0).join(" "))
     },
 
     afterRun({ snapshot }) {

@@ -9,6 +9,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 PLUGIN = Path(__file__).parents[2] / "plugin"
 # Name the command of an installed wheel to test that. Either way its folder is not on the clients' PATH.
 COMMAND = os.environ.get("TOKEN_BUDGET_COMMAND") or str(Path(sys.executable).with_name("token-budget"))
@@ -129,26 +131,25 @@ class Rig:
         command = [self.program(CLAUDE), *streams, "--model", MODEL, *permissions, *options]
         return self.run(command, CLAUDE_SETTINGS, prompts, steps, agent_steps)
 
-    def claude_terminal(self, keys, steps, *options):
-        """`keys` pairs each line to type with the text to wait for. The output is the screen after each."""
+    def claude_terminal(self, keys, steps):
         state = {
             "hasCompletedOnboarding": True,
             "customApiKeyResponses": {"approved": ["mock"]},
             "projects": {str(self.project): {"hasTrustDialogAccepted": True}},
         }
         (self.home / ".claude.json").write_text(json.dumps(state))
-        client = [
-            self.program(CLAUDE),
-            "--model",
-            MODEL,
-            "--permission-mode",
-            "default",
-            "--allowedTools",
-            "Bash",
-            *options,
-        ]
-        driver = [sys.executable, Path(__file__).with_name("terminal.py"), json.dumps(keys), *client]
-        return self.run(driver, CLAUDE_SETTINGS | {"LANG": "C.UTF-8"}, [], steps)
+        options = ["--model", MODEL, "--permission-mode", "default", "--allowedTools", "Bash"]
+        return self.terminal([self.program(CLAUDE), *options], CLAUDE_SETTINGS, keys, steps)
+
+    def cline_terminal(self, keys, steps, *options):
+        return self.terminal([self.program(CLINE), "--tui", *options], CLINE_SETTINGS, keys, steps)
+
+    def terminal(self, command, settings, keys, steps):
+        """`keys` pairs each line to type with the text to wait for. The output is the screen after each."""
+        if not shutil.which("tmux", path=self.environment["PATH"]):
+            pytest.skip("Needs tmux.")
+        driver = [sys.executable, Path(__file__).with_name("terminal.py"), json.dumps(keys), *command]
+        return self.run(driver, settings | {"LANG": "C.UTF-8"}, [], steps)
 
     def claude_plugin(self, *words):
         run = self.run([self.program(CLAUDE), "plugin", *words], CLAUDE_SETTINGS)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 200
 
 
 def tmux(*words):

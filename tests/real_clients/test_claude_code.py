@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -187,11 +188,15 @@ def test_a_broken_config_is_told_once(rig):
     assert run.output.count("is not valid TOML") == 1
 
 
-def test_with_mods_forbidden_the_client_and_the_tools_work(rig):
-    steps = [call("Bash", command=suite(500)), call(OURS + "count_tokens", text="Hello")]
-    run = rig.claude(["Go"], steps, "--settings", '{"disableAllHooks": true}', allowed=f"Bash,{SERVER}")
+def test_with_mods_off_the_client_and_the_tools_work_and_a_cap_holds(rig):
+    rig.environment["CLAUDE_CODE_ENABLE_FUNCTION_HOOKS"] = "0"
+    steps = [call("Bash", command=suite(500)), call(OURS + "count_tokens", text="Hello"), say("Done")]
+    steps += [call("Bash", output_tokens=200_000, command="sleep 0.3")] * 5
+    run = rig.claude(["Go", "stop me at $1", "Go on", "And on"], steps, allowed=f"Bash,{SERVER}")
     assert len(run.results[0].splitlines()) == 500
     assert json.loads(run.results[1])["tokens"]
+    assert run.output.count("the mod is not running") == 1
+    assert "cap of $1.00" in run.output and len(run.records) <= 6
 
 
 def test_uninstall_leaves_the_client_as_it_was(rig):
@@ -216,3 +221,12 @@ def test_spend_equals_the_clients_own_total_across_a_subagent_and_a_compaction(r
     (log,) = logs(rig)
     total_usd = json.loads(run.output.splitlines()[-1])["total_cost_usd"]
     assert float(check_spend(transcript=log).cost_usd) == pytest.approx(total_usd)
+
+
+def test_the_terminal_shows_the_status_and_words_typed_during_a_turn_survive_a_cut(rig):
+    rig.configure("run_cap_usd = 5\nlive.budget_tokens = 30_000")
+    steps = [*work(range(3)), call("Bash", command="sleep 5"), *work(range(3, 25)), say("All finished")]
+    run = rig.claude_terminal([[None, "token-budget:"], [FIRST_RULE, "sleep 5"], [MIDDLE_RULE, "All finished"]], steps)
+    assert re.search(r"token-budget: context \d+% of 30k · \$0\.\d\d of \$5\.00", run.output.split("\f")[-2])
+    assert "Compacted from about" in run.output
+    assert cuts_in(run.turns) and run.last_text.count(MIDDLE_RULE) == 1

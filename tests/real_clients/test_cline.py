@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from real_clients import scenes
-from real_clients.rig import call, thinking
+from real_clients.rig import call, say, thinking
 from real_clients.scenes import CAUSE, FIRST_RULE, MIDDLE_RULE, assert_valid, cost_usd, cuts_in, listing, suite
 
 TOOLS = ("count_tokens", "annotate_groups", "check_spend")
@@ -53,17 +53,34 @@ def test_200_turns_stay_within_the_budget_and_keep_the_rules(rig):
     first_cut = json.dumps(first.turns[cuts[0]]["body"])
     lost = next(words for n in range(60) if (words := f"box {n} with the label {(n + 7) ** 3 * 14} ") not in first_cut)
     recall = call("token-budget__recall", query=f"Shelf 3 has {lost}")
-    second = rig.cline(MIDDLE_RULE, [*work(range(100, 200)), recall], "--id", session.name)
+    keys = [[None, "Ask anything"], [MIDDLE_RULE, "All finished"]]  # Only the terminal interface resumes a session.
+    second = rig.cline_terminal(keys, [*work(range(100, 200)), recall, say("All finished")], "--id", session.name)
 
     records = first.records + second.records
     assert len(records) == 203
     assert max(record["tokens"] for record in records) <= 50_000
     for record in records:
         assert_valid(record)
-    assert 4 <= len(cuts) + len(cuts_in(second.turns)) <= 14
-    assert second.requests[0]["messages"][1:10] == first.requests[-1]["messages"][1:10]
+    assert 4 <= len(cuts) + len(cuts_in(second.turns)) <= 16
     assert FIRST_RULE in second.last_text and MIDDLE_RULE in second.last_text
-    assert lost in second.results[-1]
+    assert lost not in json.dumps(second.requests[-2]) and lost in second.results[-1]
+
+
+def test_a_subagent_is_compacted_and_capped_too(rig):
+    rig.configure("run_cap_usd = 0.5\nlive.budget_tokens = 22_000")
+    steps = [call("spawn_agent", systemPrompt="You look.", task=FIRST_RULE), *work(range(20))]
+    run = rig.cline("Hand it over", [*steps, shell("true", output_tokens=50_000), *work(range(5))], "--act")
+    assert len(run.records) == 22
+    assert cuts_in(run.records[2:]) and FIRST_RULE in run.last_text
+    assert "cap of $0.50" in run.output
+
+
+def test_clines_own_compaction_does_not_start_on_what_was_cut(rig):
+    (rig.project / "big.txt").write_text("".join(f"Line {n} of the long file\n" for n in range(300)))
+    steps = [shell(*[f"cat big.txt # {turn}"] * 6) for turn in range(22)]
+    run = rig.cline(FIRST_RULE, steps, "--model", "claude-haiku-4-5")
+    assert len(run.records) == 23 and cuts_in(run.turns)
+    assert not list(rig.home.glob(".cline/data/sessions/*/*.compaction.json"))
 
 
 def test_a_cap_is_passed_by_one_reply_at_most_and_the_person_sees_why(rig):

@@ -11,6 +11,7 @@ import sys
 
 from token_budget.conversation.live.claude_code import ClaudeCodePlugin
 from token_budget.conversation.live.cline import ClinePlugin
+from token_budget.runtime.disk_cache import allow_writing
 from token_budget.runtime.workspace import Workspace
 
 _PLUGINS = {"claude-code": ClaudeCodePlugin, "cline": ClinePlugin}
@@ -22,6 +23,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _serve(options: argparse.Namespace) -> int:
+    allow_writing()
     plugin = _PLUGINS[options.client](Workspace(archive=True))
     replies, sys.stdout = sys.stdout, sys.stderr  # A library that prints must not break the protocol.
     for line in sys.stdin.buffer:

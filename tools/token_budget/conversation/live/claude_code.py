@@ -19,7 +19,6 @@ _LEAST_ROOM_TOKENS = 8_000
 _UNSEEN_TOKENS = 2_000
 """Covers what the client adds to a request at the last moment, such as the instructions for a summary."""
 _PAUSE = [sys.executable, "-IS", "-c", "import time; time.sleep(0.25)"]
-_MAX_FOCUS_CHARS = 500
 _CACHE_SECONDS = 300
 _MAX_REPLY_TOKENS = 128_000
 
@@ -135,7 +134,7 @@ class ClaudeCodePlugin(LivePlugin):
         budget_tokens = self._trigger_tokens or self.budget_tokens(breakdown.get("autoCompactThreshold"))
         fixed_tokens = _fixed_tokens(breakdown)
         room_tokens = max(self.target_tokens(budget_tokens) - fixed_tokens, (budget_tokens - fixed_tokens) // 5, 2_000)
-        focus = event.get("focus", "")[:_MAX_FOCUS_CHARS]
+        focus = event.get("focus", "")
         compacted = compact_rows(
             event["rows"], event["sent"], event.get("summarized"), room_tokens, focus, event["model"], self.workspace
         )

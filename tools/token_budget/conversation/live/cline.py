@@ -106,7 +106,6 @@ class ClinePlugin(LivePlugin):
         try:
             outgoing, report = agent.prefix.outgoing(turn, options)
         except CannotFitError:  # If the latest turn is the cause, it can be cut once another follows.
-            self.warn_once(f"A request was over the budget of {budget_tokens:,} tokens, since what must stay is larger")
             return agent.prefix.uncut(turn, ())
         if report.summary_cost and report.summary_cost.cost_usd:
             self._summaries_usd += report.summary_cost.cost_usd
