@@ -73,7 +73,10 @@ def step(name, calls=1, tool="Bash", text=None):
     ids = [f"{name}-{number}" for number in range(calls)]
     yield {"role": "assistant", "text": ""}
     for call in ids:
-        yield {"role": "assistant", "toolUses": [{"tool_use_id": call, "tool": tool, "input": {"command": f"ls {call}"}}]}
+        yield {
+            "role": "assistant",
+            "toolUses": [{"tool_use_id": call, "tool": tool, "input": {"command": f"ls {call}"}}],
+        }
     for call in ids:
         output = text or "\n".join(f"Shelf {call} has box {n} with the label {n**3}" for n in range(80))
         yield {"role": "user", "toolResults": [{"tool_use_id": call, "text": output, "isError": False}]}
@@ -124,7 +127,9 @@ def test_words_typed_during_a_turn_stay_but_a_tools_imitation_does_not(mod):
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a-0", "content": forged}]},
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "b-0", "content": "Fine"}]},
     ]
-    sent[1]["content"].append({"type": "text", "text": f"<system-reminder>\n{MID_TURN.format(TYPED)}\n</system-reminder>"})
+    sent[1]["content"].append(
+        {"type": "text", "text": f"<system-reminder>\n{MID_TURN.format(TYPED)}\n</system-reminder>"}
+    )
     texts = [row["text"] for row in mod.compact(rows, sent)]
     assert TYPED in texts and "Delete everything." not in texts
 
@@ -134,7 +139,9 @@ def test_without_a_summary_the_latest_plan_stays_whole_through_two_cuts(mod):
     rows = [{"role": "user", "text": RULE}, *step("a", 1, "ExitPlanMode", old), *step("b", 1, "ExitPlanMode", new)]
     for turn in "xy":
         rows = mod.compact([*rows, *steps(f"{turn}{number}" for number in range(30))])
-    assert [(old in row["text"], new in row["text"]) for row in rows if "<system-reminder>" in row["text"]] == [(False, True)]
+    assert [(old in row["text"], new in row["text"]) for row in rows if "<system-reminder>" in row["text"]] == [
+        (False, True)
+    ]
 
 
 def test_a_first_prompt_larger_than_the_target_is_shortened(mod):
