@@ -54,7 +54,8 @@ async function askTwice(event, fields, timeoutMs) {
     }
   }
   isOff = true
-  if (!hasWarned) notices.push(`Off: nothing is compacted, shrunk or capped (${failure.message}). Run \`token-budget install cline\``)
+  if (hasWarned || isCapped) return undefined // Under a cap, the refusal says it.
+  notices.push(`Off: nothing is compacted, shrunk or capped (${failure.message}). Run \`token-budget install cline\``)
   hasWarned = true
 }
 

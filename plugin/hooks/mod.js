@@ -10,6 +10,7 @@ const SLOW_TIMEOUT_MS = 30_000
 const SEND_CHARS = 1_000_000 // One send takes 4 MiB at most.
 const IMAGE_CHARS = 4_000 // As text, about the tokens of the largest image.
 const SHORT_CHARS = 2_000 // No result this short is worth an excerpt.
+const REMEDY = "Run `token-budget install claude-code`."
 const PERSON = ["composer", "bridge", "sdk"]
 
 let child, session, lastAsk, awaited, isCapped, isOff, hasWarned, clientTrigger, isInteractive
@@ -81,7 +82,8 @@ async function converse($, token, question) {
 
 async function turnOff($, error) {
   isOff = true
-  if (!hasWarned) $.ui.log(`Off: nothing is compacted, shrunk or capped (${error.message}). Run \`token-budget install claude-code\`.`)
+  const effect = isCapped ? "No request is sent, since a cap is set" : "Off: nothing is compacted, shrunk or capped"
+  if (!hasWarned) $.ui.log(`${effect} (${error.message}). ${REMEDY}`)
   hasWarned = true
   $.ui.status(undefined)
   if (clientTrigger) await setTrigger($, clientTrigger)
@@ -122,7 +124,7 @@ async function refusal($, signal, agentId, model, isSummary) {
   while (!signal.aborted) {
     const usage = await $.session.usage()
     const answer = await ask($, "request", { agent: agentId, model, size, usage, is_summary: isSummary })
-    if (!answer) return isCapped ? "token-budget: a cap is set and cannot be checked. Run `token-budget install claude-code`." : undefined
+    if (!answer) return isCapped ? `token-budget: a cap is set and cannot be checked. ${REMEDY}` : undefined
     if (!answer.pause) return answer.refusal
     await $.process.run(answer.pause) // Unlike `$.clock.sleep`, it does not use up the hook's ten seconds.
   }

@@ -19,6 +19,7 @@ _TYPED_DURING_TURN = re.compile(
 _SKILL, _PLAN = "A skill that was invoked earlier, and still applies:", "The plan that the user approved:"
 _REMINDER = re.compile(r"<system-reminder>\n(.*?)\n</system-reminder>", re.DOTALL)
 _REATTACHED_SKILLS, _REATTACHED_PLAN = "The following skills were invoked", "A plan file exists from plan mode"
+_WAS_CUT = re.compile(r"\[[\d,]+ \w+ cut\b")
 _MAX_SKILL_CHARS, _MAX_SKILLS = 20_000, 5
 """About what the client's own compaction keeps."""
 
@@ -81,7 +82,8 @@ class Rows:
                     skills.append(text if len(text) <= _MAX_SKILL_CHARS else f"{text[:_MAX_SKILL_CHARS]}\n[cut here]")
         approvals = self._calls_of("ExitPlanMode")
         results = (result for row in self._rows for result in row.get("toolResults") or ())
-        plans += (result["text"] for result in results if result["tool_use_id"] in approvals and not result["isError"])
+        approved = [each["text"] for each in results if each["tool_use_id"] in approvals and not each["isError"]]
+        plans += (text for text in approved[-1:] if not _WAS_CUT.search(text))  # If so, it is in a row of ours already.
         kept = []
         for heading, texts, most in ((_PLAN, plans, 1), (_SKILL, skills, _MAX_SKILLS)):
             opening = f"<system-reminder>\n{heading}\n"
