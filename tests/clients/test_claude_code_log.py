@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from clients.made_logs import MODEL, boundary, claude_log, line, read, reply, result, save, text, use, user
-from token_budget import InputError, Workspace, annotate_groups, check_spend, compact_messages
+from token_budget import InputError, Workspace, annotate_groups, check_spend, compact_messages, count_tokens
 from token_budget.clients.claude_code.resumable import write_resumable
 from token_budget.clients.log import Reported
 
@@ -180,3 +180,13 @@ def test_after_a_mods_compaction_the_context_is_the_lines_that_it_logged_again(p
 def test_a_rewind_to_before_a_compaction_brings_the_old_history_back(path):
     log = read(path, [*claude_log(), boundary("b"), user("sum", "b", "Summary"), user("u", "a4", "Instead")])
     assert (words(log)[0], words(log)[-1]) == ("Fix the build", "Instead")
+
+
+@pytest.mark.parametrize("logged", ["claude-sonnet-4-5-20250929", "claude-sonnet-4-5"])
+def test_another_name_for_the_logs_model_keeps_the_reported_size(path, logged):
+    save(path, claude_log())
+    path.write_text(path.read_text().replace(MODEL, logged))
+    own = count_tokens(transcript=path)
+    for name in ("Sonnet 4.5", "anthropic/claude-sonnet-4.5", "claude-sonnet-4-5@20250929"):
+        assert count_tokens(transcript=path, model=name).tokens == own.tokens
+    assert count_tokens(transcript=path, model="claude-sonnet-4-6").tokens != own.tokens

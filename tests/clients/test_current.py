@@ -8,7 +8,7 @@ import pytest
 
 from clients.made_logs import claude_log, cline_session, cline_task, codex_log, gemini_chat, save
 from token_budget import FileError, InputError, Workspace, read_excerpt
-from token_budget.clients.locating import locate_log
+from token_budget.clients.locating import current_conversation, locate_log
 
 
 class Home:
@@ -129,6 +129,7 @@ def test_the_cline_that_started_the_server_is_preferred(home, project, served):
     own = aged(home.cline(project, pid=os.getppid(), status="running"), 10)
     home.cline(project, "b", pid=0, status="running")
     assert current(served) == own
+    assert current_conversation() == own.parent.name
 
 
 @pytest.mark.parametrize("make", [Home.claude, Home.codex, Home.gemini])

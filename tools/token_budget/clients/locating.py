@@ -15,6 +15,7 @@ from token_budget.clients.folders import (
     claude_folders,
     claude_home,
     cline_manifest,
+    cline_sessions_folder,
     field_in_head,
     listed,
     other_folders,
@@ -60,7 +61,13 @@ def current_conversation() -> str | None:
     """The id of the client's conversation that started this process, if the client tells."""
     if first_id := os.environ.get("CLAUDE_CODE_SESSION_ID"):
         return _live_session_id() or first_id
-    return os.environ.get("CODEX_THREAD_ID") or None
+    return os.environ.get("CODEX_THREAD_ID") or _running_cline_session()
+
+
+def _running_cline_session() -> str | None:
+    """A session's folder is named by its id. Only the newest are opened, since a user may have thousands."""
+    logs = sorted(listed(cline_sessions_folder(), f"*/*{CLINE_SESSION_SUFFIX}"), key=_modified, reverse=True)
+    return next((log.parent.name for log in logs[:_LOGS_LISTED] if _is_calling_clines(log)), None)
 
 
 def _current(project: Path) -> Path:

@@ -10,7 +10,7 @@ from token_budget.core.tally import Meter, Tally
 from token_budget.counting.counters import Tokenizer, text_counter
 from token_budget.counting.framing import framing_for
 from token_budget.counting.meter import RequestMeter
-from token_budget.models.names import bare_model_name
+from token_budget.models.names import bare_model_name, spelling_key, undated
 from token_budget.models.profile import Model
 from token_budget.runtime.workspace import Workspace
 
@@ -53,7 +53,13 @@ def anchored(history: LoadedHistory, tally: Tally) -> Tally:
 
 
 def _is_logged_model(log: ClientLog, model: Model) -> bool:
-    return bare_model_name(log.model or model.name) == bare_model_name(model.name)
+    logged = _plain_model(log.model or model.name)
+    return logged in (_plain_model(model.name), _plain_model(model.real_name))
+
+
+def _plain_model(name: str) -> str:
+    """The same for a snapshot and its undated name, however they are spelt."""
+    return undated(spelling_key(bare_model_name(name)))
 
 
 @dataclass(frozen=True)
