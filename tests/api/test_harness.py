@@ -179,6 +179,29 @@ def test_bytes_in_a_changed_message_survive_the_disk():
     assert sent[2] != history[2] and image in sent[2]["parts"] and not second.last.steps
 
 
+def test_what_was_read_from_a_secret_file_is_not_kept_on_disk():
+    history = deepcopy(MESSAGES[:10])
+    history[2]["tool_calls"][0]["function"]["arguments"] = json.dumps({"path": ".env"})
+    history[3]["content"] = "KEY=hunter2\n" + "MORE=1\n" * 3_000
+    Compactor("gpt-4o", 8_000, before=["truncate_tool_results"], conversation="a").before_call(history)
+    Compactor("gpt-4o", 80_000, after=["mask_tool_results"], conversation="b").after_call(history)
+    files = [path for path in Workspace().data_folder.rglob("*") if path.is_file()]
+    assert files and not any(b"hunter2" in path.read_bytes() for path in files)
+
+
+def test_what_the_providers_own_summary_replaces_does_not_count():
+    summary = {"role": "assistant", "content": [{"type": "compaction", "content": "All parts were read."}]}
+    history = turns_of(CLAUDE_MESSAGES)[10]
+    compactor, longer = Compactor(CLAUDE, 10**6), [*history, summary, {"role": "user", "content": "Go on."}]
+    for messages in (history, longer, history):
+        assert compactor.before_call(messages) == messages
+        assert compactor.last.tokens_after == count_tokens(messages=messages, model=CLAUDE).tokens
+    compactor = Compactor(CLAUDE, 10**6)
+    compactor.before_call(longer)
+    compactor.before_call(history)
+    assert compactor.last.tokens_after == count_tokens(messages=history, model=CLAUDE).tokens
+
+
 def test_text_that_the_caller_redacts_is_not_sent_from_an_earlier_cut():
     history, compactor = deepcopy(MESSAGES), Compactor("gpt-4o", 12_000, before=["truncate_tool_results"])
     history[3]["content"] = "SECRET\n" + "more\n" * 9_000

@@ -3,14 +3,19 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 from token_budget.conversation.tracking import TrackedMessage
-from token_budget.core.transcript import Json
+from token_budget.core.draft import ADDED
+from token_budget.core.transcript import Json, Message
+from token_budget.formats.cache_markers import comparable
+from token_budget.formats.sdk_objects import same
+from token_budget.runtime.secret_files import secret_read_by
 from token_budget.runtime.workspace import Workspace
 from token_budget.store.project_files import ProjectFiles
 
@@ -19,6 +24,7 @@ MAX_CUTS = 4
 
 _FILE = "compactor-1.json"
 _BYTES_KEY = "$bytes"
+_ONLY_A_MARKER = re.compile(r"\[[^\]\n]* cut\b[^\]\n]*\]")
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class Cut:
     """For each, its JSON, or None where the history's own message is sent."""
     digest: str = ""
     """Of the history that the cut was made from."""
+    holds_secret: bool = False
+    """It repeats text from a secret file, and so is never written to disk."""
 
     @cached_property
     def _kept(self) -> set[int]:
@@ -51,14 +59,33 @@ class Cut:
 
 
 def make_cut(
-    origins: Sequence[int], written: Sequence[Json | None], tracked: Sequence[TrackedMessage], pinned: Collection[int]
+    sent: Sequence[Message], origins: Sequence[int], tracked: Sequence[TrackedMessage], pinned: Collection[int]
 ) -> Cut:
     """The untouched end of the history is left out, so that the caller may still edit or take back its last turns."""
+    written = [
+        None if origin != ADDED and _is_unchanged(message.raw, tracked[origin].message.raw) else message.raw
+        for message, origin in zip(sent, origins, strict=True)
+    ]
     covered, length = len(tracked), len(origins)
     while length and written[length - 1] is None and origins[length - 1] == covered - 1:
         covered, length = covered - 1, length - 1
-    cut = Cut(covered, list(origins[:length]), list(written[:length]))
-    return Cut(covered, cut.origins, cut.written, cut.digest_of(tracked, pinned))
+    cut = Cut(covered, list(origins[:length]), written[:length])
+    return replace(cut, digest=cut.digest_of(tracked, pinned), holds_secret=_repeats_secret(sent[:length], written))
+
+
+def _is_unchanged(raw: Json, original: Json) -> bool:
+    return raw is original or same(comparable(raw), comparable(original))
+
+
+def _repeats_secret(sent: Sequence[Message], written: Sequence[Json | None]) -> bool:
+    results = {
+        part.call_id
+        for message, raw in zip(sent, written, strict=False)
+        for part in message.parts
+        if raw and part.kind == "result" and not _ONLY_A_MARKER.fullmatch(part.text)
+    }
+    calls = (part for message in sent for part in message.parts if part.kind == "call" and part.call_id in results)
+    return any(secret_read_by(call.arguments or call.text) for call in calls)
 
 
 class CutRecord:
@@ -80,7 +107,8 @@ class CutRecord:
 
     def save(self) -> None:
         if self._files:
-            cuts = [{each.name: getattr(cut, each.name) for each in fields(cut)} for cut in self.cuts]
+            public = (cut for cut in self.cuts if not cut.holds_secret)
+            cuts = [{each.name: getattr(cut, each.name) for each in fields(cut)} for cut in public]
             record = {"cuts": cuts, "ceilings": self.ceilings, "renewed_at": self.renewed_at}
             content = json.dumps(record, default=_encoded).encode()
             self._files.write(_FILE, content)

@@ -100,7 +100,9 @@ class RequestCheck:
     ) -> Compaction | None:
         """The report of a compaction that had nothing to do, or None if there may be something."""
         metered = (loaded.transcript.preamble, loaded.model, loaded.format.name, options.tokenizer)
-        if not self._meter or metered != self._metered:
+        read, messages = messages, loaded.format.as_shown(messages)
+        # Messages that the provider hides are new objects on each turn, which a lasting meter would pile up.
+        if not self._meter or metered != self._metered or messages != read:
             self._meter, self._metered = meter_for(loaded, self._workspace, options.tokenizer), metered
         tally = self._meter.tally(messages)
         if tally.tokens + tally.margin_tokens > (options.budget_tokens or 0) or not self._is_valid(messages, loaded):

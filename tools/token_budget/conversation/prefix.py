@@ -12,8 +12,7 @@ from token_budget.conversation.outgoing import Outgoing, Renderer, RequestCheck
 from token_budget.conversation.report import Compaction
 from token_budget.conversation.tracking import TrackedHistory
 from token_budget.core.draft import ADDED
-from token_budget.core.transcript import Json
-from token_budget.formats.cache_markers import comparable
+from token_budget.core.transcript import Json, Message
 from token_budget.formats.sdk_objects import added_as_given, changed_as_given
 from token_budget.runtime.workspace import Workspace
 from token_budget.store.archive import Archive
@@ -82,7 +81,7 @@ class StablePrefix:
         self._history.update(*turn._replace(messages=stored))
         origins = [moved.get(origin, ADDED) for origin in sent.origins]
         pinned = [moved[index] for index in options.pinned if index in moved]
-        self._remember([message.raw for message in sent.read], origins, pinned)
+        self._remember(sent.read, origins, pinned)
         return stored, compacted.origins
 
     def _pinned(self, indexes: Collection[int]) -> list[int]:
@@ -106,7 +105,7 @@ class StablePrefix:
         if compacted.report.steps:
             origins = [ADDED if position == ADDED else outgoing.origins[position] for position in compacted.origins]
             self._record.renewed_at = time.time()
-            self._remember(compacted.messages, origins, options.pinned)
+            self._remember(list(map(self._history.loaded.format.read, compacted.messages)), origins, options.pinned)
             outgoing = self._rendered(options.pinned)
         self._check.accept(outgoing.read)
         return outgoing, compacted.report
@@ -116,13 +115,8 @@ class StablePrefix:
         history = load_history(request=body, model=turn.model, format=format, workspace=self._workspace)
         return compact_history(history, options, self._workspace)
 
-    def _remember(self, raws: Sequence[Json], origins: Sequence[int], pinned: Collection[int]) -> None:
-        tracked = self._history.tracked
-        written = [
-            None if origin != ADDED and comparable(raw) == comparable(tracked[origin].message.raw) else raw
-            for raw, origin in zip(raws, origins, strict=True)
-        ]
-        self._record.add(make_cut(origins, written, tracked, self._pinned(pinned)))
+    def _remember(self, sent: Sequence[Message], origins: Sequence[int], pinned: Collection[int]) -> None:
+        self._record.add(make_cut(sent, origins, self._history.tracked, self._pinned(pinned)))
 
     def _renew(self, outgoing: Outgoing) -> None:
         Archive(self._workspace).renew(" ".join(part.text for message in outgoing.read for part in message.parts))

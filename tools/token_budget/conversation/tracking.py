@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, count
-from operator import ne
+from operator import attrgetter, ne
 from typing import Any
 
 from token_budget.conversation.loading import LoadedHistory, load_history
@@ -29,6 +29,7 @@ class _PinnedMessage(dict[str, Any]):
 class TrackedMessage:
     message: Message
     pinned: bool
+    has_flag: bool
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -54,7 +55,7 @@ class TrackedHistory:
         return self._loaded
 
     def update(self, messages: Sequence[Any], request: Json, model: str, format: str | None) -> None:
-        given, states = list(messages), list(map(state_of, messages))
+        given, states = list(messages), _states_of(messages)
         stale = [*differences(states, self._snapshots), *range(len(self._snapshots), len(given))]
         snapshots = {index: copied(states[index]) for index in stale}
 
@@ -75,15 +76,19 @@ class TrackedHistory:
         read = loaded.transcript.messages[len(loaded.transcript.messages) - len(stale) :]
         del self.tracked[len(given) :], self._snapshots[len(given) :]
         for index, message in zip(stale, read, strict=True):
-            self.tracked[index : index + 1] = [TrackedMessage(message, _is_pinned(given[index], message.raw))]
+            if message.role in ("unsent", "system"):  # Later messages may hide it now, and be taken back.
+                message = loaded.format.read(message.raw)
+            self.tracked[index : index + 1] = [_tracked(message, given[index])]
             self._snapshots[index : index + 1] = [snapshots[index]]
         self._samples = _samples_of(loaded.transcript.messages)
-        self.given, self._loaded = list(map(_without_flag, given)), loaded
+        for index in compress(count(), map(attrgetter("has_flag"), self.tracked)):
+            given[index] = _without_flag(given[index])
+        self.given, self._loaded = given, loaded
 
 
 def fingerprint(message: Message) -> bytes:
-    """Stands for what the model reads. Cache markers, a framework's ids and the spelling of content play no part."""
-    fields: list[str | bytes] = [message.role, message.name]
+    """Stands for what was said. It ignores cache markers, the spelling of content, and ids or names added later."""
+    fields: list[str | bytes] = [message.role]
     for part in message.parts:
         fields += (part.kind, part.call_id, part.name, _text_in_any_key_order(part), str(part.encrypted_chars))
         fields += (media.data or media.name for media in part.media)
@@ -94,6 +99,16 @@ def fingerprint(message: Message) -> bytes:
 def state_of(message: Any) -> Any:
     """What to compare in order to see a change. Unlike a dump of the message, it costs nothing to get."""
     return message if isinstance(message, dict) else getattr(message, "__dict__", message)
+
+
+def _states_of(messages: Sequence[Any]) -> list[Any]:
+    """Most histories are all dictionaries or all objects, and then need no Python code for each message."""
+    kinds = set(map(type, messages))
+    if kinds == {dict}:
+        return list(messages)
+    if all(kind.__dictoffset__ and not issubclass(kind, dict) for kind in kinds):
+        return list(map(vars, messages))
+    return list(map(state_of, messages))
 
 
 def copied(value: Any) -> Any:
@@ -122,9 +137,10 @@ def _samples_of(messages: Sequence[Message]) -> list[Json]:
     return [message.raw for message in (*messages[:1], next(telling, None)) if message]
 
 
-def _is_pinned(given: Any, raw: Json) -> bool:
-    holders = (given, *map(raw.get, _METADATA_KEYS))
-    return isinstance(given, _PinnedMessage) or any(isinstance(each, dict) and each.get(PIN_FLAG) for each in holders)
+def _tracked(message: Message, given: Any) -> TrackedMessage:
+    holders = (given, *map(message.raw.get, _METADATA_KEYS))
+    pinned = isinstance(given, _PinnedMessage) or any(isinstance(each, dict) and each.get(PIN_FLAG) for each in holders)
+    return TrackedMessage(message, pinned, has_flag=isinstance(given, dict) and PIN_FLAG in given)
 
 
 def _without_flag(message: Any) -> Any:
