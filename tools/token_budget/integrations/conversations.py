@@ -21,6 +21,7 @@ from token_budget.runtime.workspace import Workspace
 
 Value = TypeVar("Value")
 
+_TOO_LONG = ("maximum context length", "exceeds the context window", "prompt is too long")
 _KEPT_IN_MEMORY = 64
 """The others carry on from the disk."""
 
@@ -87,6 +88,11 @@ class Conversations:
 
     async def astart_call(self, conversation: str, turn: Turn, refused: ModelCall | None = None) -> ModelCall:
         return await Job().run(lambda: self.start_call(conversation, turn, refused))
+
+
+def says_too_long(error: BaseException) -> bool:
+    """By the words of Chat Completions, Responses and Messages, not all of which each framework knows."""
+    return any(words in str(error) for words in _TOO_LONG)
 
 
 def is_reply(item: Any) -> bool:

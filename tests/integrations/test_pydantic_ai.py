@@ -1,0 +1,74 @@
+import asyncio
+
+import pytest
+
+pytest.importorskip("pydantic_ai")
+
+from openai import AsyncOpenAI
+from pydantic_ai import Agent, ModelMessagesTypeAdapter, UsageLimits
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+from support import long_task
+from support.long_task import ANSWER, BUDGET_TOKENS, INSTRUCTIONS, TASK, read_report, script
+from support.strict_model import strict_model
+from token_budget import CapReachedError, Compactor
+from token_budget.integrations.pydantic_ai import TokenBudget
+
+
+def agent_for(model, *capabilities, tools=(read_report,)):
+    provider = OpenAIProvider(openai_client=AsyncOpenAI(base_url=model.url, api_key="none", max_retries=0))
+    chat = OpenAIChatModel("gpt-4o", provider=provider)
+    return Agent(chat, instructions=INSTRUCTIONS, tools=tools, capabilities=capabilities)
+
+
+def run(agent, streamed=False, **arguments):
+    async def read_events(ctx, events):
+        async for _ in events:
+            pass
+
+    limits = {"usage_limits": UsageLimits(request_limit=100), "event_stream_handler": read_events if streamed else None}
+    return asyncio.run(agent.run(TASK, **limits, **arguments))
+
+
+def test_a_long_run_stays_in_budget_and_its_messages_stay_whole(streamed):
+    with strict_model(script) as model:
+        result = run(agent_for(model, TokenBudget(BUDGET_TOKENS, run_cap_usd=5)), streamed, conversation_id="audit")
+    long_task.check_long_run(model, "audit")
+    assert (result.all_messages()[2].parts[0].content, result.output) == (read_report(1), ANSWER)
+
+
+def test_it_stops_at_the_cap(streamed):
+    with strict_model(script) as model, pytest.raises(CapReachedError):
+        run(agent_for(model, TokenBudget(BUDGET_TOKENS, run_cap_usd=0.2)), streamed)
+    long_task.check_stop(model, 0.2)
+
+
+def test_a_prompt_that_is_too_long_is_cut_deeper_and_retried(streamed):
+    with strict_model(script, window_tokens=12_000) as model:
+        run(agent_for(model, TokenBudget(BUDGET_TOKENS)), streamed)
+    long_task.check_retry(model)
+
+
+def twelve_reports(number, body):
+    return ("read_report", {"number": number}) if number <= 12 else ANSWER
+
+
+def test_a_history_from_storage_keeps_its_prefix_in_a_new_agent():
+    with strict_model(twelve_reports) as model:
+        stored = run(agent_for(model, TokenBudget(8_000))).all_messages_json()
+        run(agent_for(model, TokenBudget(8_000)), message_history=ModelMessagesTypeAdapter.validate_json(stored))
+    assert model.served[-1].extends_the_last
+    assert model.served[-1].input_tokens <= 8_000
+
+
+@pytest.mark.parametrize("chain", [None, ["mask_tool_results"]])
+def test_a_compactor_takes_and_returns_the_librarys_messages_and_its_recall_is_a_tool(chain):
+    compactor = Compactor("gpt-4o", 8_000, before=chain, archive=True)
+    with strict_model(twelve_reports) as model:
+        history = run(agent_for(model, tools=[read_report, compactor.recall])).all_messages()
+    sent = compactor.before_call(history)
+    assert compactor.last.steps
+    assert set(map(type, sent)) == set(map(type, history))
+    stored = ModelMessagesTypeAdapter.validate_json(ModelMessagesTypeAdapter.dump_json(sent, warnings="error"))
+    assert [message.parts for message in stored] == [message.parts for message in sent]

@@ -1,0 +1,58 @@
+"""The task that every integration is given: read 60 files, and recall the first long after it was cut."""
+
+import json
+import re
+
+from token_budget import check_spend
+
+TASK = "Read every report, and tell me which shipments are late."
+INSTRUCTIONS = "You audit shipping reports."
+BUDGET_TOKENS = 20_000
+TOOL_TURNS = 60
+RECALL_TURN = 50
+ANSWER = "Two shipments are late."
+SCHEMA = {"type": "object", "properties": {"number": {"type": "integer"}}, "required": ["number"]}
+
+
+def read_report(number: int) -> str:
+    """Read one report."""
+    return "\n".join(f"Report {number}, crate {crate}: weighed {number * 37 + crate * 11} kg" for crate in range(70))
+
+
+def script(number, body):
+    if number == RECALL_TURN:
+        return "recall", {"handle": re.findall(r"\br\d{12}\b", json.dumps(body))[0]}
+    return ("read_report", {"number": number}) if number <= TOOL_TURNS else ANSWER
+
+
+def check_long_run(model, conversation=None):
+    assert not model.refusals
+    assert len(model.served) == TOOL_TURNS + 1
+    assert max(each.input_tokens for each in model.served) <= BUDGET_TOKENS
+    assert model.cached_share >= 0.8
+    assert 3 <= sum(not each.extends_the_last for each in model.served) <= 8
+    assert TASK in json.dumps(model.served[-1].messages)
+
+    recalled = set(
+        re.findall(r"Report \d+, crate \d+: weighed \d+ kg", json.dumps(model.served[RECALL_TURN].messages[-1]))
+    )
+    in_context = json.dumps(model.served[RECALL_TURN - 1].messages)
+    assert sum(line not in in_context for line in recalled) > 50
+    if conversation:
+        spend = check_spend(run=conversation)
+        assert (spend.requests, spend.cost_usd) == (len(model.served), model.cost_usd)
+    print(f"most tokens {max(each.input_tokens for each in model.served):,}, cached {model.cached_share:.1%}")
+
+
+def check_stop(model, cap_usd):
+    """The next request would have passed the cap, at the price of an uncached prompt."""
+    assert not model.refusals
+    assert 5 < len(model.served) < TOOL_TURNS
+    assert 0.6 * cap_usd < model.cost_usd <= cap_usd
+
+
+def check_retry(model):
+    """One refusal was enough to learn the window."""
+    assert len(model.refusals) == 1
+    assert "context_length_exceeded" in model.refusals[0]
+    assert len(model.served) == TOOL_TURNS + 1

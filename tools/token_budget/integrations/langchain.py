@@ -1,0 +1,99 @@
+"""LangChain and LangGraph: `create_agent(model, tools, middleware=[TokenBudget(20_000, run_cap_usd=1)])`."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Unpack
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.tools import ToolRuntime
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.tools import BaseTool, tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.config import get_config
+
+from token_budget.conversation import recall_tool
+from token_budget.conversation.prefix import Turn
+from token_budget.core.transcript import Json
+from token_budget.integrations.conversations import Conversations, Options, says_too_long
+
+
+class TokenBudget(AgentMiddleware[Any, Any, Any]):
+    """Compacts what the model is sent, adds `recall` and keeps to the caps. The graph's state stays whole."""
+
+    def __init__(self, budget_tokens: int, **options: Unpack[Options]) -> None:
+        self._conversations = conversations = Conversations(budget_tokens, **options)
+        self._definitions: dict[str, tuple[BaseTool, Json]] = {}
+
+        @tool(description=recall_tool.DESCRIPTION)
+        def recall(
+            runtime: ToolRuntime[Any, Any],
+            handle: str | None = None,
+            query: str | None = None,
+            start_line: int | None = None,
+        ) -> str:
+            return conversations.compactor(_conversation(runtime.state)).recall(handle, query, start_line)
+
+        self.tools = [recall] if conversations.offers_recall else []
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        conversation, turn, refused = _conversation(request.state), self._turn(request), None
+        while True:
+            with self._conversations.start_call(conversation, turn, refused) as call:
+                try:
+                    response = handler(request.override(messages=call.messages))
+                except Exception as error:
+                    if refused or not _is_overflow(error):
+                        raise
+                    refused = call
+                else:
+                    call.settle(_usage(response))
+                    return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        conversation, turn, refused = _conversation(request.state), self._turn(request), None
+        while True:
+            with await self._conversations.astart_call(conversation, turn, refused) as call:
+                try:
+                    response = await handler(request.override(messages=call.messages))
+                except Exception as error:
+                    if refused or not _is_overflow(error):
+                        raise
+                    refused = call
+                else:
+                    await call.asettle(_usage(response))
+                    return response
+
+    def _turn(self, request: ModelRequest[Any]) -> Turn:
+        fields = {
+            "system": request.system_prompt,
+            "tools": list(map(self._definition, request.tools)),
+            "max_tokens": getattr(request.model, "max_tokens", None),
+        }
+        names = (getattr(request.model, key, None) for key in ("model_name", "model", "model_id"))
+        return Turn(request.messages, fields, next((name for name in names if isinstance(name, str)), ""), "langchain")
+
+    def _definition(self, offered: BaseTool | Json) -> Json:
+        """Remembered, since LangChain takes about a millisecond to derive one."""
+        if isinstance(offered, dict):
+            return offered
+        known = self._definitions.get(offered.name)
+        if not known or known[0] is not offered:
+            known = self._definitions[offered.name] = (offered, convert_to_openai_tool(offered))
+        return known[1]
+
+
+def _conversation(state: Mapping[str, Any]) -> str:
+    """Without a thread, the random id that LangGraph gave the first message lasts as long as the history does."""
+    thread = get_config().get("configurable", {}).get("thread_id")
+    return str(thread if thread is not None else state["messages"][0].id)
+
+
+def _is_overflow(error: Exception) -> bool:
+    return isinstance(error, ContextOverflowError) or says_too_long(error)
+
+
+def _usage(response: ModelResponse[Any]) -> object:
+    return getattr(response.result[0], "usage_metadata", None)
