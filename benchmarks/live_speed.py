@@ -19,6 +19,8 @@ sys.path.insert(0, str(ROOT / "tests"))
 from real_clients.rig import Rig, call  # noqa: E402
 
 SETUPS = {"without": None, "with": "live.summary = false", "with a cap": "run_cap_usd = 900\nlive.summary = false"}
+THINKING = {"seconds": 0.05}
+"""The mock waits this long before each reply, as any model would."""
 
 
 def gaps_ms(clients, client, config, turns):
@@ -33,9 +35,9 @@ def gaps_ms(clients, client, config, turns):
             rig.configure(config)
             rig.command("install", client)
         if client == "cline":
-            run = rig.cline("Read these", [call("run_commands", commands=[command]) for command in commands])
+            run = rig.cline("Read these", [call("run_commands", commands=[each]) | THINKING for each in commands])
         else:
-            run = rig.claude(["Read these"], [call("Bash", command=command) for command in commands])
+            run = rig.claude(["Read these"], [call("Bash", command=each) | THINKING for each in commands])
     assert len(run.turns) > turns, run.output
     gaps = {True: [], False: []}
     for before, after in pairwise(run.turns):

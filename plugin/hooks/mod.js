@@ -13,7 +13,7 @@ const SHORT_CHARS = 2_000 // No result this short is worth an excerpt.
 const REMEDY = "Run `token-budget install claude-code`."
 const PERSON = ["composer", "bridge", "sdk"]
 
-let child, session, lastAsk, awaited, isCapped, isOff, hasWarned, clientTrigger, isInteractive
+let child, session, lastAsk, awaited, isCapped, isOff, hasWarned, clientTrigger, isInteractive, isStale
 /** By agent id: the usage of its last reply, and when that was requested. */
 const loops = new Map()
 /** By agent id: the size of what was added to its history since then. */
@@ -59,7 +59,9 @@ async function exchange($, question, timeoutMs) {
   }
 }
 
-function checkDeadline() {
+function everySecond($) {
+  if (isStale) showStatus($, "status").catch(() => {}) // Its reply also tells whether a cap has been set since.
+  isStale = false
   if (awaited && Date.now() - awaited.since > awaited.timeoutMs)
     awaited.reject(new Error(`no answer in ${awaited.timeoutMs / 1000} s`))
 }
@@ -163,8 +165,8 @@ async function compact($, e, next) {
 
 export function register(on) {
   on("session.start", async ($, e, next) => {
-    $.clock.every(1_000, checkDeadline)
-    await $.env.set("TOKEN_BUDGET_MOD", "1") // The hooks in hooks.json are for where this module may not run.
+    $.clock.every(1_000, () => everySecond($))
+    await $.env.set("TOKEN_BUDGET_MOD", "1") // The hook in hooks.json is for where this module may not run.
     await identify($)
     const window = await $.env.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
     const percent = await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
@@ -189,7 +191,7 @@ export function register(on) {
     const { agentId, turnId, index } = e
     const isChecked = isCapped || index === 0
     if (index === 0) await identify($)
-    if (!isChecked) showStatus($, "status").catch(() => {}) // Its reply also tells whether a cap has been set since.
+    isStale = !isChecked
     const answer = isChecked && (await refusal($, next.signal, agentId, e.model, false))
     if (answer) {
       yield { kind: "text", index: 0, text: answer }

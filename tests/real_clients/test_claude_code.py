@@ -192,12 +192,12 @@ def test_without_the_mod_the_client_and_the_tools_work_and_a_cap_holds(rig):
     hooks = rig.home / ".claude/skills/token-budget/hooks/hooks.json"  # The real switch is a machine-wide policy.
     hooks.write_text(json.dumps({"hooks": json.loads(hooks.read_text())["hooks"]}))
     steps = [call("Bash", command=suite(500)), call(OURS + "count_tokens", text="Hello"), say("Done")]
-    steps += [call("Bash", output_tokens=200_000, command="sleep 0.3")] * 5
+    steps += [call("Bash", output_tokens=200_000, command="sleep 0.3"), say("Done")]
     run = rig.claude(["Go", "stop me at $1", "Go on", "And on"], steps, allowed=f"Bash,{SERVER}")
     assert len(run.results[0].splitlines()) == 500
     assert json.loads(run.results[1])["tokens"]
     assert run.output.count("the mod is not running") == 1
-    assert "cap of $1.00" in run.output and len(run.records) <= 6
+    assert "cap of $1.00" in run.output and len(run.records) == 5
 
 
 def test_with_all_hooks_forbidden_the_client_and_the_tools_work(rig):

@@ -1,5 +1,6 @@
 """Finds the whole text behind a tool result that Claude Code has cut."""
 
+import functools
 import os
 import re
 import threading
@@ -38,6 +39,14 @@ def is_saved_notice(shown: str) -> bool:
     return bool(_SAVED.match(shown))
 
 
+@functools.cache
+def _output_folders(project: Path, conversation: str) -> set[str]:
+    """Which root the client takes depends on the system."""
+    own = os.environ.get("CLAUDE_CODE_TMPDIR")
+    roots = [own] if own else [os.environ.get("TMPDIR") or "/tmp", "/tmp"]
+    return {str(Path(root, f"claude-{os.getuid()}", claude_folder(project).name, conversation, "tasks")) for root in roots}
+
+
 class CommandOutputs:
     """Holds open the files that running commands write to.
 
@@ -47,7 +56,8 @@ class CommandOutputs:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._folders: set[Path] = set()
+        self._folders: set[str] = set()
+        """Of every conversation so far, since the client may keep to the first one's after /clear."""
         self._running: set[str] = set()
         self._seen: set[str] = set()
         self._files: list[BinaryIO] = []
@@ -58,12 +68,8 @@ class CommandOutputs:
         """Call it before the command starts."""
         if not hasattr(os, "getuid"):  # On Windows, an open file would keep the client from deleting it.
             return
-        temporary = os.environ.get("CLAUDE_CODE_TMPDIR") or os.environ.get("TMPDIR") or "/tmp"
         with self._lock:
-            for root in (temporary, "/tmp"):
-                self._folders.add(
-                    Path(root, f"claude-{os.getuid()}", claude_folder(project).name, conversation, "tasks")
-                )
+            self._folders.update(_output_folders(project, conversation))
             if not self._running:
                 self._seen = set(self._listed())
             self._running.add(call)
