@@ -51,8 +51,9 @@ def test_200_turns_stay_within_the_budget_and_keep_the_rules(rig):
     (session,) = rig.home.glob(".cline/data/sessions/*")
     cuts = cuts_in(first.turns)
     first_cut = json.dumps(first.turns[cuts[0]]["body"])
-    lost = next(words for n in range(60) if (words := f"box {n} with the label {(n + 7) ** 3 * 14} ") not in first_cut)
-    recall = call("token-budget__recall", query=f"Shelf 3 has {lost}")
+    lines = (f"Shelf 3 has box {n} with the label {(n + 7) ** 3 * 14} " for n in range(60))
+    lost = next(line for line in lines if line not in first_cut)
+    recall = call("token-budget__recall", query=lost)
     keys = [[None, "Ask anything"], [MIDDLE_RULE, "All finished"]]  # Only the terminal interface resumes a session.
     second = rig.cline_terminal(keys, [*work(range(100, 200)), recall, say("All finished")], "--id", session.name)
 
@@ -63,7 +64,7 @@ def test_200_turns_stay_within_the_budget_and_keep_the_rules(rig):
         assert_valid(record)
     assert 4 <= len(cuts) + len(cuts_in(second.turns)) <= 16
     assert FIRST_RULE in second.last_text and MIDDLE_RULE in second.last_text
-    assert lost not in json.dumps(second.requests[-2]) and lost in second.results[-1]
+    assert lost not in json.dumps(second.requests[0]) and lost in second.results[-1]
 
 
 def test_a_subagent_is_compacted_and_capped_too(rig):

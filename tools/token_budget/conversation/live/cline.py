@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from token_budget.clients.cline.messages import model_of
 from token_budget.clients.cline.plugin_messages import AgentHistory, api_tool, session_log, shrunken_result
+from token_budget.clients.cline.running import note_session
 from token_budget.clients.cline.session import MAX_RESULT_CHARS
 from token_budget.clients.fields import as_count, as_object
 from token_budget.clients.folders import cline_manifest, field_in_head
@@ -61,6 +62,7 @@ class ClinePlugin(LivePlugin):
 
     def _request(self, event: Json) -> Json:
         """Priced as uncached: Cline does not mark its tool turns for caching, and a cut may follow this check."""
+        note_session(event["session"]["id"])
         last = as_object(event.get("metrics"))
         tokens = as_count(last.get("inputTokens")) + as_count(last.get("outputTokens")) or _PREAMBLE_TOKENS
         tokens += event["chars"] // CHARS_PER_TOKEN
