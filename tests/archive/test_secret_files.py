@@ -10,10 +10,12 @@ terraform.tfstate.backup terraform.tfstate.1700000000.backup prod.auto.tfvars.js
 secrets.prod.yaml app-secrets.json client_secret_1.apps.json service-account.json my-firebase-adminsdk-x1.json
 .cargo/credentials.toml .aws/config .aws/credentials.old /a/.ssh/work .kube/config.bak tls.key.2026-01-02 C:\\app\\.env
 application_default_credentials.json .config/gh/hosts.yml /run/secrets/db /proc/1/environ
+token.json .Renviron env.bak /etc/shadow secrets/db_password.txt .cache/huggingface/token ssh_host_rsa_key
 """
 PLAIN = """
 .env.example .env.local.sample example.env.template secrets.example.yaml secrets.py credentials.ts id_rsa.pub keys.json
 src/env.py environment.yml .env.d.ts docs/secrets.md secretary.json config.json hosts.yml notes.txt.bak app.log.1
+src/secrets/index.ts tokenizer.json
 """
 
 
@@ -43,6 +45,10 @@ def test_templates_and_code_are_not_secret(path):
         ({"command": "docker compose --env-file .env up; ls .env"}, None),
         ({"command": "grep -rn 'process.env' src; jq .key a.json; grep credentials app.log"}, None),
         ({"file_path": ".gitignore", "content": ".env"}, None),
+        ({"command": "cd ~/.aws && cat credentials"}, "credentials"),
+        ({"command": "cp .env.example .env && npm test"}, None),
+        ({"patchText": "*** Begin Patch\n*** Add File: .env\n+A=1\n*** End Patch"}, ".env"),
+        ({"input": "*** Begin Patch\n*** Update File: app.py\n+load('.env')\n*** End Patch"}, None),
         ({"command": 7}, None),
     ],
 )

@@ -82,7 +82,7 @@ def _read(raw: Json) -> Message:
 def _implied_type(raw: Json) -> str:
     if "role" not in raw and "call_id" in raw:
         return "function_call_output" if "output" in raw else "function_call"
-    return "item_reference" if raw.keys() == {"id"} else "message"
+    return "item_reference" if raw.keys() - {"type"} == {"id"} else "message"
 
 
 def _read_item(kind: str, raw: Json) -> Part:

@@ -3,13 +3,17 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
+
+from token_budget.core.transcript import Part
 
 _SETTINGS = r"(?:json|toml|ya?ml|ini|cfg|conf|xml|csv|txt|properties)"
 _SECRET_NAME = re.compile(
     rf"""
     \.env(?:rc)?(?:[._*-].*)? | .*\.env(?:\.(?:local|dev|development|prod|production|staging|test))?
-    | \.dev\.vars(?:\..*)? | \.flaskenv
+    | \.dev\.vars(?:\..*)? | \.flaskenv | \.renviron | env\.(?:bak|backup|old|local|prod|production) | local\.settings\.json
+    | token\.(?:json|pickle) | rclone\.conf | \.pg_service\.conf | \.authinfo | ssh_host_\w+_key
     | [._]netrc | \.(?:npmrc|pypirc|pgpass|git-credentials|htpasswd|my\.cnf|s3cfg|boto|dockercfg|vault-token|secrets?)
     | id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][\w-]*|\*)? | kubeconfig(?:\.ya?ml)? | wp-config\.php
     | \.?credentials | (?:.*[._-])?(?:credentials|creds|secrets?)(?:[._-].*)?\.{_SETTINGS}
@@ -19,8 +23,9 @@ _SECRET_NAME = re.compile(
     re.VERBOSE,
 )
 _SECRET_PLACE = re.compile(
-    r"/(?:\.(?:ssh|gnupg|aws)/|\.azure/\w*token|\.config/gcloud/|run/secrets/"
-    r"|(?:\.docker/config\.json|\.kube/config|\.(?:codex|composer)/auth\.json|gh/hosts\.yml|proc/[^/]+/environ)$)"
+    r"/(?:\.(?:ssh|gnupg|aws|secrets)/|\.azure/\w*token|\.config/gcloud/|run/secrets/"
+    r"|(?:\.docker/config\.json|\.kube/config|(?:\.codex|\.composer|opencode)/auth\.json|gh/hosts\.yml"
+    r"|secrets/[\w-]+\.txt|huggingface/(?:token|stored_tokens)|\.m2/settings\.xml|etc/g?shadow|proc/[^/]+/environ)$)"
 )
 _TEMPLATE = re.compile(r"[._-](?:example|sample|template|dist|schema)(?:\.\w+)?$|\.(?:d\.ts|md)$")
 # What editors, file managers and people add to the name of a copy.
@@ -30,18 +35,29 @@ _COPY_MARK = re.compile(
 _MAX_PATH_CHARS = 1_000
 _MAX_NAME_CHARS = 255
 
+_ARGUMENT_KEYS = ("input", "arguments", "args", "action", "operation", "code")
+_SEARCH_OR_DIFF = re.compile(r"[gG]rep|[sS]earch|[dD]iff|rg |git (?:show|log)")
 _PATH_ARGUMENT = re.compile(r"path|file|glob|include|^ur[il]s?$|^target$|^source$", re.IGNORECASE)
-_COMMAND_ARGUMENT = re.compile(r"command|cmd|script|^(?:code|args|argv|input|action|query)$", re.IGNORECASE)
+_COMMAND_ARGUMENT = re.compile(r"command|cmd|script|patch|^(?:code|args|argv|input|action|query)$", re.IGNORECASE)
 _COMMAND_END = re.compile(r"[;|&\n]")
 _WORD = re.compile(r"""[^\s'"`<>(){}\[\],=:]+""")
 # These use a file without printing it.
-_QUIET_COMMAND = re.compile(r"\s*(?:sudo\s+)?(?:ls|rm|touch|chmod|chown|stat|test|\[|git\s+(?:add|rm|check-ignore))\s")
+_QUIET_COMMAND = re.compile(
+    r"\s*(?:sudo\s+)?(?:ls|rm|touch|chmod|chown|stat|test|\[|git\s+(?:add|rm|check-ignore)"
+    r"|cp\s+(?:-\w+\s+)*\S+\.(?:example|sample|template|dist))\s"
+)
 _QUIET_OPTION = re.compile(r"(?:--(?:env-file|var-file|exclude|key|cert|cacert)|-var-file|\bs(?:sh|cp) -i)[= ]\S+")
+_PRINTER = re.compile(r"\s*(?:sudo\s+)?(?:cat|head|tail|less|more|type)\s")
+_WRITTEN_FILE = re.compile(r"""(?:>|\btee(?: -a)? |\*\*\* (?:Add|Update) File: )\s*['"\\]*([^\s'"\\;|&<>]+)""")
+_PATCH = re.compile(r"\*\*\* Begin Patch.*?(?:\*\*\* End Patch|\Z)", re.DOTALL)
+_PATCH_LINE = re.compile(r"\n[ +@-].*")
+_FILE_OF_LINE = re.compile(r"\n(?:\+\+\+ b/|(?=[^\s:]+:))([^\s:]+)")
 _SOURCING = re.compile(r"\s*(?:source|\.)\s")
 _PRINTS_VARIABLES = re.compile(r"(?<![\w.-])(?:env|printenv|echo|printf|declare|export -p)\b")
-_ATTRIBUTE = re.compile(r"(?:(?:.*\.)?(?:process|meta|self|this|os|ctx|c|e|event|item|entry))\.(?:env|key)|\.key")
+_ATTRIBUTE = re.compile(r"(?:.*\.)?(?:process|meta|self|this|os|ctx|[a-z]|event|item|entry)\.(?:env|key)|\.key")
 
 
+@lru_cache(maxsize=4_096)
 def is_secret_path(path: str | Path) -> bool:
     """Whether this is a well-known kind of secret file, or a copy of one. The file need not exist."""
     path = "/" + str(path)[-_MAX_PATH_CHARS:].replace("\\", "/").lower()
@@ -66,6 +82,26 @@ def secret_read_by(arguments: object) -> str | None:
     return next(filter(is_secret_path, _named_paths(arguments, "command")), None)
 
 
+def is_secret_call(call: Part, output: str) -> bool:
+    """Whether a call names a secret file, or is a search or a diff whose output shows lines of one."""
+    given: list[object] = [call.text if call.arguments is None else call.arguments]
+    if call.sealed and call.arguments is None and isinstance(call.block, dict):
+        # The text of a structured item is only its loose strings.
+        given = [call.block[key] for key in _ARGUMENT_KEYS if call.block.get(key)] or given[: call.kind == "call"]
+    if any(map(secret_read_by, given)):
+        return True
+    return bool(_SEARCH_OR_DIFF.search(f"{call.name} {call.text[:_MAX_PATH_CHARS]}")) and _quotes_secret(output)
+
+
+def redirects_to_secret(script: str) -> bool:
+    """Whether a command or a patch writes to a secret file, and so may hold its text."""
+    return any(map(is_secret_path, _WRITTEN_FILE.findall(script)))
+
+
+def _quotes_secret(output: str) -> bool:
+    return any(is_secret_path(name) and _is_file_word(name) for name in set(_FILE_OF_LINE.findall(f"\n{output}")))
+
+
 def _named_paths(value: object, key: str) -> Iterator[str]:
     if isinstance(value, Mapping):
         for inner_key, inner in value.items():
@@ -82,12 +118,16 @@ def _named_paths(value: object, key: str) -> Iterator[str]:
 
 def _command_words(script: str) -> Iterator[str]:
     """The words that may be files whose content the script prints."""
+    script = _PATCH.sub(lambda patch: _PATCH_LINE.sub("", patch[0]), script)  # Only its headings name files.
     for command in _COMMAND_END.split(script):
         if _QUIET_COMMAND.match(command) and "|" not in script and "$(" not in command:
             continue
         if _SOURCING.match(command) and not _PRINTS_VARIABLES.search(script):
             continue
-        for word in _WORD.findall(_QUIET_OPTION.sub("", command)):
-            # A bare word such as `credentials` is far more often prose or a pattern than a file.
-            if not word.isalpha() and not _ATTRIBUTE.fullmatch(word):
-                yield word
+        words = _WORD.findall(_QUIET_OPTION.sub("", command))
+        yield from words[1:] if _PRINTER.match(command) else filter(_is_file_word, words)
+
+
+def _is_file_word(word: str) -> bool:
+    """A bare word such as `credentials` is far more often prose or a pattern than a file."""
+    return not word.isalpha() and not _ATTRIBUTE.fullmatch(word)
