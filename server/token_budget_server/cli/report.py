@@ -1,6 +1,7 @@
 """`token-budget report`: what all of the clients' conversations cost."""
 
 import argparse
+import gc
 import json
 import os
 import shutil
@@ -40,6 +41,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def _run(options: argparse.Namespace) -> int:
     found = report(Workspace(), options.by, options.since, options.until, min(os.cpu_count() or 1, _MAX_PROCESSES))
     print(json.dumps(found) if options.json else "\n".join(_lines(found, options.all_rows)))
+    gc.freeze()  # Or Python's exit spends a twentieth of a first report collecting the price table.
     return 0
 
 

@@ -142,6 +142,8 @@ def _read_on(bill: Bill, file: BufferedIOBase) -> None:
         end = chunk.rfind(b"\n", 0, size) + 1
         bill.add_lines(chunk, end)
         bill.read_bytes += end
+        if end == size:
+            continue
         last = chunk[end:size] + file.readline()
         if not last.endswith(b"\n") and parsed_line(last) is None:
             break

@@ -18,7 +18,7 @@ from token_budget.runtime.workspace import Workspace
 from token_budget.spend.reply_costs import ReplyPricer
 from token_budget.store.log_index import IndexedLog, LogIndex
 
-_LOGS_PER_COMMIT = 500
+_LOGS_PER_COMMIT = 200
 _BYTES_PER_PROCESS = 50_000_000
 
 
@@ -47,7 +47,7 @@ class Indexer:
                         if isinstance(result, str):
                             problems.append(result)
                         elif self._index.find(log.path) == entry:  # Or another process has been quicker.
-                            self._add(log, unpack(result), self._bill(entry[0]) if entry else None)
+                            self._add(log, unpack(result), entry[0] if entry else None)
                     self._save_changed()
         return problems
 
@@ -66,8 +66,9 @@ class Indexer:
             self._index.save_setting("prices_version", version)
             self._index.save_setting("prices_stamp", stamp)
 
-    def _add(self, log: FoundLog, bill: Bill, stored: Bill | None) -> None:
-        number = self._index.save_log(log.path, log.stamp, _indexed(log, bill))
+    def _add(self, log: FoundLog, bill: Bill, number: int | None) -> None:
+        stored = None if number is None else self._bill(number)
+        number = self._index.save_log(number, log.path, log.stamp, _indexed(log, bill))
         self.origins.update(filter(None, (bill.continues, bill.parent)))
         self._bills[number] = bill
         self._changed.add(number)
@@ -88,7 +89,7 @@ class Indexer:
                 reply.is_counted = False
                 if not (bill.continues or bill.parent or other.parent) and bill.conversation != other.conversation:
                     bill.continues = other.conversation  # A fork that only its copies give away.
-                    self._index.save_log(log.path, log.stamp, _indexed(log, bill))
+                    self._index.save_log(number, log.path, log.stamp, _indexed(log, bill))
 
     def _bill(self, number: int) -> Bill:
         if number not in self._bills:

@@ -7,6 +7,7 @@ import json
 import math
 import os
 import sqlite3
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
@@ -55,6 +56,8 @@ _MIGRATIONS = (
     """,
     "CREATE TABLE rates (model TEXT, service TEXT, day INTEGER, packed BLOB, PRIMARY KEY (model, service, day));",
 )
+# What `os.fsdecode` uses. Calling it for each of thousands of logs takes longer than the query.
+_PATH_ENCODING, _PATH_ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _LOCAL_TIME = f"quarter * {QUARTER_SECONDS}, 'unixepoch', 'localtime'"
 _GROUPS = {
     "day": f"date({_LOCAL_TIME})",
@@ -144,9 +147,10 @@ class LogIndex:
     def forget_rates(self) -> None:
         self._run("DELETE FROM rates")
 
-    def stamps(self) -> dict[bytes, str]:
-        """By path, as `os.fsencode` gives it."""
-        return dict(self._run("SELECT path, stamp FROM logs"))
+    def stamps(self) -> dict[str, str]:
+        """By path."""
+        rows = self._run("SELECT path, stamp FROM logs")
+        return {path.decode(_PATH_ENCODING, _PATH_ERRORS): stamp for path, stamp in rows}
 
     def find(self, path: str) -> tuple[int, str] | None:
         """The log's number and stamp."""
@@ -177,9 +181,9 @@ class LogIndex:
         query = "SELECT conversation FROM logs WHERE conversation >= ? AND parent = '' ORDER BY conversation LIMIT 1"
         return next((whole for (whole,) in self._run(query, (start,)) if whole.startswith(start)), start)
 
-    def save_log(self, path: str, stamp: str, log: IndexedLog) -> int:
-        known = self.find(path)
-        values = (known and known[0], os.fsencode(path), stamp, *log)
+    def save_log(self, number: int | None, path: str, stamp: str, log: IndexedLog) -> int:
+        """`number` is None for a new log."""
+        values = (number, os.fsencode(path), stamp, *log)
         return self._run("REPLACE INTO logs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
 
     def packed_bill(self, number: int) -> bytes:

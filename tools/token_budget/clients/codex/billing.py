@@ -2,15 +2,56 @@
 
 import re
 from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta, MsgspecError, Struct
+from msgspec.json import Decoder
+from msgspec.structs import astuple
+from stringzilla import find
 
 from token_budget.clients.bill import Bill, BilledReply, lines_with
 from token_budget.clients.fields import as_count, as_name, as_object, as_text, as_time
 from token_budget.core.transcript import Json
 
-_USAGE_FIELDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 _SERVICES = {"priority": "priority", "fast": "priority", "flex": "flex", "ultrafast": "ultrafast"}
 _MARKS = (b'put_tokens"', b'"turn_context"', b'"session_meta"', b'"thread_settings_applied"')
 _TIME_IN_ID = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-")
+
+_Count = Annotated[int, Meta(ge=0, lt=10**15)]
+_Counts = tuple[int, ...]
+"""The fields of `_Usage`."""
+_Terms = tuple[object, str | None, object]
+"""The time, model and tier that a line gives."""
+
+
+class _Usage(Struct, frozen=True, gc=False):
+    input_tokens: _Count = 0
+    output_tokens: _Count = 0
+    cached_input_tokens: _Count = 0
+    cache_write_input_tokens: _Count = 0
+
+
+class _Info(Struct, gc=False):
+    total_token_usage: _Usage = _Usage()
+    last_token_usage: _Usage = _Usage()
+
+
+class _CountEvent(Struct, gc=False):
+    type: Literal["token_count"]
+    info: _Info | None = None
+    model: str | None = None
+    service_tier: str | None = None
+
+
+class _CountLine(Struct, gc=False):
+    """Most lines that bear on the bill are these. They are decoded straight into fields, and all others into dicts."""
+
+    type: Literal["event_msg"]
+    payload: _CountEvent
+    timestamp: str = ""
+
+
+_COUNT_LINE = Decoder(_CountLine)
 
 
 class CodexBill(Bill):
@@ -21,7 +62,7 @@ class CodexBill(Bill):
     """Names the turn. Codex gives replies no ids, but a fork copies the turn's with the lines."""
     copied_turn_at: float = 0
     """When the turn began, if that was before this thread did. A fork stamps its copies with its own time."""
-    totals: list[int] | None = None
+    totals: _Counts | None = None
     has_usage_records: bool = False
     awaits_first_reply: bool = False
     """A rollout that continues another can begin by repeating that one's last count."""
@@ -33,11 +74,13 @@ class CodexBill(Bill):
             case "response_item", kind if self.awaits_first_reply:
                 self.awaits_first_reply = kind == "message" and payload.get("role") != "assistant"
             case "event_msg", "token_count" if not self.has_usage_records:
-                return self._add_totals(as_object(payload.get("info")), record)
+                info = as_object(payload.get("info"))
+                totals, last = (_counts(as_object(info.get(f"{each}_token_usage"))) for each in ("total", "last"))
+                return self._add_totals(totals, last, _terms(record))
             case "token_usage_record", _ if usage := as_object(payload.get("usage")):
                 self.has_usage_records = True
                 key = as_name(payload.get("response_id")) or f"{self.scope}:{len(self.replies)}"
-                return self._add_reply(key, _counts(usage), record)
+                return self._add_reply(key, _counts(usage), _terms(record))
             case "event_msg", "thread_settings_applied":
                 self._set(as_object(payload.get("thread_settings")))
             case "turn_context", _:
@@ -48,10 +91,20 @@ class CodexBill(Bill):
         return None
 
     def add_lines(self, data: bytes | bytearray, end: int) -> None:
-        if not (self.awaits_first_reply or (not self.conversation and data.find(b"history_base", 0, end) >= 0)):
-            data = b"".join(data[start:stop] for start, stop in lines_with(_MARKS, data, end))
-            end = len(data)
-        super().add_lines(data, end)
+        if self.awaits_first_reply or (not self.conversation and find(data, b"history_base", 0, end) >= 0):
+            super().add_lines(data, end)
+            return
+        for start, stop in lines_with(_MARKS, data, end):
+            lines = data[start:stop]
+            try:
+                count = _COUNT_LINE.decode(lines)
+            except (MsgspecError, UnicodeDecodeError, RecursionError):
+                super().add_lines(lines, len(lines))
+                continue
+            self.lines += 1
+            if not self.has_usage_records and (info := (event := count.payload).info):
+                terms = count.timestamp, event.model, event.service_tier
+                self._add_totals(astuple(info.total_token_usage), astuple(info.last_token_usage), terms)
 
     def _start_turn(self, turn_id: str) -> None:
         if turn_id:
@@ -77,29 +130,28 @@ class CodexBill(Bill):
                 reply.model = reply.model or model
         self.model = model or self.model
         if "service_tier" in settings:
-            self.service = _service(settings)
+            self.service = _service(settings["service_tier"])
 
-    def _add_totals(self, info: Json, record: Json) -> BilledReply | None:
+    def _add_totals(self, totals: _Counts, last: _Counts, terms: _Terms) -> BilledReply | None:
         """The totals are cumulative, and are repeated whenever the rate limits change."""
-        totals = _counts(as_object(info.get("total_token_usage")))
         if not any(totals) or totals == self.totals:
             return None
         before, self.totals = self.totals, totals
         if self.awaits_first_reply:
             return None
-        key, last = f"{self.scope}:{sum(totals)}", _counts(as_object(info.get("last_token_usage")))
-        if (before or not any(last)) and sum(totals) > sum(before or ()) + sum(last):
+        key = f"{self.scope}:{(total := sum(totals))}"
+        if (before or not any(last)) and total > sum(before or ()) + sum(last):
             missed = [now - then - new for now, then, new in zip(totals, before or [0] * 4, last, strict=True)]
             if min(missed) >= 0:  # A torn line's reply is still in the totals.
-                self._add_reply(f"{key}:missed", missed, record)
-        return self._add_reply(key, last, record)
+                self._add_reply(f"{key}:missed", missed, terms)
+        return self._add_reply(key, last, terms)
 
-    def _add_reply(self, key: str, counts: Sequence[int], record: Json) -> BilledReply | None:
+    def _add_reply(self, key: str, counts: Sequence[int], terms: _Terms) -> BilledReply | None:
         prompt, output, read, written = counts
-        payload = as_object(record.get("payload"))
-        model, at = as_name(payload.get("model")) or self.model, as_time(record.get("timestamp"))
-        reply = BilledReply(key, model, at, max(prompt, read + written), output, read, written)
-        reply.service = _service(payload) if payload.get("service_tier") else self.service
+        timestamp, model, tier = terms
+        model = (model and as_name(model)) or self.model
+        reply = BilledReply(key, model, as_time(timestamp), max(prompt, read + written), output, read, written)
+        reply.service = _service(tier) if tier else self.service
         reply.subagent = self.conversation if self.parent else None
         if self.copied_turn_at:
             reply.at, reply.is_copy = self.copied_turn_at, True
@@ -107,12 +159,17 @@ class CodexBill(Bill):
         return self.replies.get(key)
 
 
-def _counts(usage: Json) -> list[int]:
-    return [as_count(count) if (count := usage.get(name)) else 0 for name in _USAGE_FIELDS]
+def _counts(usage: Json) -> _Counts:
+    return tuple(as_count(usage.get(name)) for name in _Usage.__struct_fields__)
 
 
-def _service(settings: Json) -> str:
-    return _SERVICES.get(as_text(settings["service_tier"]).lower(), "standard")
+def _terms(record: Json) -> _Terms:
+    payload = as_object(record.get("payload"))
+    return record.get("timestamp"), as_text(payload.get("model")), payload.get("service_tier")
+
+
+def _service(tier: object) -> str:
+    return _SERVICES.get(as_text(tier).lower(), "standard")
 
 
 def _time_in(uuid: str) -> float:
