@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from token_budget.clients.cline.running import noted_session
 from token_budget.clients.folders import (
     CLINE_SESSION_SUFFIX,
     LogFolder,
@@ -115,9 +116,13 @@ def _live_session_id() -> str:
 
 
 def _is_calling_clines(log: Path) -> bool:
-    """Whether the Cline that started this process is running the session now."""
-    manifest = cline_manifest(log)
-    return field_in_head(manifest, "pid") == str(os.getppid()) and field_in_head(manifest, "status") == "running"
+    """Whether the Cline that started this process is running the session now.
+
+    A resumed session's manifest still has the id of its first process, so our plugin's note comes first.
+    """
+    manifest, noted = cline_manifest(log), noted_session()
+    is_own = log.parent.name == noted if noted else field_in_head(manifest, "pid") == str(os.getppid())
+    return is_own and field_in_head(manifest, "status") == "running"
 
 
 def _newest_first(folders: Iterable[LogFolder], project: Path) -> Iterator[_Candidate]:
