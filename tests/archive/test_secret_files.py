@@ -11,6 +11,9 @@ secrets.prod.yaml app-secrets.json client_secret_1.apps.json service-account.jso
 .cargo/credentials.toml .aws/config .aws/credentials.old /a/.ssh/work .kube/config.bak tls.key.2026-01-02 C:\\app\\.env
 application_default_credentials.json .config/gh/hosts.yml /run/secrets/db /proc/1/environ
 token.json .Renviron env.bak /etc/shadow secrets/db_password.txt .cache/huggingface/token ssh_host_rsa_key
+.flaskenv local.settings.json rclone.conf .pg_service.conf .authinfo _netrc .pypirc .pgpass .htpasswd .my.cnf .s3cfg
+.boto .dockercfg .vault-token kubeconfig wp-config.php a.p8 a.p12 a.pfx a.ppk a.jks a.keystore a.kdbx a.keytab a.tfrc
+.gnupg/a .azure/accessTokens.json .config/gcloud/a .docker/config.json .codex/auth.json .m2/settings.xml a.creds.json
 """
 PLAIN = """
 .env.example .env.local.sample example.env.template secrets.example.yaml secrets.py credentials.ts id_rsa.pub keys.json

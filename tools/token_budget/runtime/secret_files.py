@@ -1,19 +1,19 @@
 """Which files hold secrets, going by their names, and which tool calls read one."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from token_budget.core.json_text import parse_json
 from token_budget.core.transcript import Part
 
 _SETTINGS = r"(?:json|toml|ya?ml|ini|cfg|conf|xml|csv|txt|properties)"
 _SECRET_NAME = re.compile(
     rf"""
     \.env(?:rc)?(?:[._*-].*)? | .*\.env(?:\.(?:local|dev|development|prod|production|staging|test))?
-    | \.dev\.vars(?:\..*)? | \.flaskenv | \.renviron | env\.(?:bak|backup|old|local|prod|production) | local\.settings\.json
-    | token\.(?:json|pickle) | rclone\.conf | \.pg_service\.conf | \.authinfo | ssh_host_\w+_key
+    | \.dev\.vars(?:\..*)? | \.flaskenv | \.renviron | env\.(?:bak|backup|old|local|prod|production)
+    | local\.settings\.json | token\.(?:json|pickle) | rclone\.conf | \.pg_service\.conf | \.authinfo | ssh_host_\w+_key
     | [._]netrc | \.(?:npmrc|pypirc|pgpass|git-credentials|htpasswd|my\.cnf|s3cfg|boto|dockercfg|vault-token|secrets?)
     | id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][\w-]*|\*)? | kubeconfig(?:\.ya?ml)? | wp-config\.php
     | \.?credentials | (?:.*[._-])?(?:credentials|creds|secrets?)(?:[._-].*)?\.{_SETTINGS}
@@ -27,6 +27,11 @@ _SECRET_PLACE = re.compile(
     r"|(?:\.docker/config\.json|\.kube/config|(?:\.codex|\.composer|opencode)/auth\.json|gh/hosts\.yml"
     r"|secrets/[\w-]+\.txt|huggingface/(?:token|stored_tokens)|\.m2/settings\.xml|etc/g?shadow|proc/[^/]+/environ)$)"
 )
+# Every secret path holds one of these. Looking for them first spares nearly all calls the slow patterns.
+_STEMS = """
+    env .dev.vars netrc npmrc pypirc pass cred .cnf s3cfg .boto docker token secret id_ kube wp-config account adminsdk
+    .pem .key .p8 .p12 .pfx .ppk .jks .kdbx .tf ssh .gnupg .aws gcloud auth hosts.yml settings. rclone pg_service shadow
+""".split()  # noqa: SIM905
 _TEMPLATE = re.compile(r"[._-](?:example|sample|template|dist|schema)(?:\.\w+)?$|\.(?:d\.ts|md)$")
 # What editors, file managers and people add to the name of a copy.
 _COPY_MARK = re.compile(
@@ -36,7 +41,7 @@ _MAX_PATH_CHARS = 1_000
 _MAX_NAME_CHARS = 255
 
 _ARGUMENT_KEYS = ("input", "arguments", "args", "action", "operation", "code")
-_SEARCH_OR_DIFF = re.compile(r"[gG]rep|[sS]earch|[dD]iff|rg |git (?:show|log)")
+_SEARCH_OR_DIFF = ("grep", "search", "diff", "rg ", "git show", "git log")
 _PATH_ARGUMENT = re.compile(r"path|file|glob|include|^ur[il]s?$|^target$|^source$", re.IGNORECASE)
 _COMMAND_ARGUMENT = re.compile(r"command|cmd|script|patch|^(?:code|args|argv|input|action|query)$", re.IGNORECASE)
 _COMMAND_END = re.compile(r"[;|&\n]")
@@ -51,18 +56,18 @@ _PRINTER = re.compile(r"\s*(?:sudo\s+)?(?:cat|head|tail|less|more|type)\s")
 _WRITTEN_FILE = re.compile(r"""(?:>|\btee(?: -a)? |\*\*\* (?:Add|Update) File: )\s*['"\\]*([^\s'"\\;|&<>]+)""")
 _PATCH = re.compile(r"\*\*\* Begin Patch.*?(?:\*\*\* End Patch|\Z)", re.DOTALL)
 _PATCH_LINE = re.compile(r"\n[ +@-].*")
-_FILE_OF_LINE = re.compile(r"\n(?:\+\+\+ b/|(?=[^\s:]+:))([^\s:]+)")
+_FILE_OF_LINE = re.compile(r"\n(?:\+\+\+ b/(\S+)|([^\s:]++):)")
 _SOURCING = re.compile(r"\s*(?:source|\.)\s")
 _PRINTS_VARIABLES = re.compile(r"(?<![\w.-])(?:env|printenv|echo|printf|declare|export -p)\b")
 _ATTRIBUTE = re.compile(r"(?:.*\.)?(?:process|meta|self|this|os|ctx|[a-z]|event|item|entry)\.(?:env|key)|\.key")
 
 
-@lru_cache(maxsize=4_096)
+@lru_cache(maxsize=1_024)
 def is_secret_path(path: str | Path) -> bool:
     """Whether this is a well-known kind of secret file, or a copy of one. The file need not exist."""
     path = "/" + str(path)[-_MAX_PATH_CHARS:].replace("\\", "/").lower()
     folder, _, name = path.rpartition("/")
-    if len(name) > _MAX_NAME_CHARS:
+    if len(name) > _MAX_NAME_CHARS or not _has_stem(path):
         return False
     while True:
         if _SECRET_PLACE.search(f"{folder}/{name}") or (_SECRET_NAME.fullmatch(name) and not _TEMPLATE.search(name)):
@@ -76,7 +81,7 @@ def secret_read_by(arguments: object) -> str | None:
     """The secret file that a tool call names in a path or a command, if any. `arguments` may be JSON text."""
     if isinstance(arguments, str):
         try:
-            arguments = json.loads(arguments)
+            arguments = parse_json(arguments)
         except (ValueError, RecursionError):
             arguments = {"command": arguments}
     return next(filter(is_secret_path, _named_paths(arguments, "command")), None)
@@ -90,7 +95,8 @@ def is_secret_call(call: Part, output: str) -> bool:
         given = [call.block[key] for key in _ARGUMENT_KEYS if call.block.get(key)] or given[: call.kind == "call"]
     if any(map(secret_read_by, given)):
         return True
-    return bool(_SEARCH_OR_DIFF.search(f"{call.name} {call.text[:_MAX_PATH_CHARS]}")) and _quotes_secret(output)
+    opening = f"{call.name} {call.text[:_MAX_PATH_CHARS]}".lower()
+    return any(map(opening.__contains__, _SEARCH_OR_DIFF)) and _quotes_secret(output)
 
 
 def redirects_to_secret(script: str) -> bool:
@@ -99,27 +105,32 @@ def redirects_to_secret(script: str) -> bool:
 
 
 def _quotes_secret(output: str) -> bool:
-    return any(is_secret_path(name) and _is_file_word(name) for name in set(_FILE_OF_LINE.findall(f"\n{output}")))
+    names = map("".join, set(_FILE_OF_LINE.findall(f"\n{output}")))
+    return any(is_secret_path(name) and _is_file_word(name) for name in names)
+
+
+def _has_stem(text: str) -> bool:
+    return any(map(text.lower().__contains__, _STEMS))
 
 
 def _named_paths(value: object, key: str) -> Iterator[str]:
-    if isinstance(value, Mapping):
-        for inner_key, inner in value.items():
-            yield from _named_paths(inner, str(inner_key))
+    if isinstance(value, str):
+        if _COMMAND_ARGUMENT.search(key):
+            yield from _command_words(value) if _has_stem(value) else ()
+        elif "\n" not in value and _PATH_ARGUMENT.search(key):
+            yield value
     elif isinstance(value, list | tuple):
         for inner in value:
             yield from _named_paths(inner, key)
-    elif isinstance(value, str):
-        if _COMMAND_ARGUMENT.search(key):
-            yield from _command_words(value)
-        elif _PATH_ARGUMENT.search(key) and "\n" not in value:
-            yield value
+    elif isinstance(value, dict):
+        for inner_key, inner in value.items():
+            yield from _named_paths(inner, str(inner_key))
 
 
 def _command_words(script: str) -> Iterator[str]:
     """The words that may be files whose content the script prints."""
     script = _PATCH.sub(lambda patch: _PATCH_LINE.sub("", patch[0]), script)  # Only its headings name files.
-    for command in _COMMAND_END.split(script):
+    for command in filter(_has_stem, _COMMAND_END.split(script)):
         if _QUIET_COMMAND.match(command) and "|" not in script and "$(" not in command:
             continue
         if _SOURCING.match(command) and not _PRINTS_VARIABLES.search(script):
