@@ -195,6 +195,18 @@ def test_the_day_is_every_log_of_today_and_the_ledger_but_a_runs_day_is_the_ledg
     assert "$51.00 spent" in guard(logs[1]).check().reason
 
 
+def test_a_gateways_request_that_a_log_has_too_counts_once(cap):
+    log, unpriced = spend("a", 2), spend("b", 4)
+    unpriced.write_text(unpriced.read_text().replace("house", "gateway-alias"))
+    for request_id, tokens in (("msg_a0", 200_000), ("msg_b0", 400_000), ("msg_elsewhere", 100_000)):
+        usage = {"input_tokens": 0, "output_tokens": tokens}
+        record_usage(model="house", usage=usage, run="gateway", request_id=request_id)
+    today = check_spend(period="today")
+    assert (today.cost_usd, today.ledger_cost_usd, today.daily_cost_usd) == (2, 5, 7)
+    cap("--daily", "8")
+    assert guard(log).check().daily_usd == check_spend(run="gateway").daily_cost_usd == 7
+
+
 def test_a_period_totals_all_conversations_and_names_no_project():
     spend("a", 2, "/work/secret-project")
     spend("b", 3, "/work/other", days_ago=40)

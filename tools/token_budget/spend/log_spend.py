@@ -107,6 +107,11 @@ class LogSpend:
         self._unindexed |= {reply.id: reply for reply in replies if reply.id not in indexed}
         return self._priced(replies)
 
+    def priced_among(self, ids: Sequence[str]) -> set[str]:
+        """Those of these replies whose cost is in the logs that have been read."""
+        unindexed = (id for id in ids if id in self._unindexed and self._unindexed[id].cost_usd is not None)
+        return self._index.priced_among(ids).union(unindexed)
+
     def _family(self, client: str, conversation: str) -> list["Bill"]:
         """The bills of a conversation and its subagents, brought up to date."""
         from token_budget.clients.scanning import unpack

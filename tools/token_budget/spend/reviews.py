@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -48,8 +49,7 @@ def spent_today(
                 totals = totals.plus(Totals(cost_usd=unlogged_usd))
             else:
                 reservations.set_client_total(log, None)
-    with priced_ledger(workspace) as ledger:
-        return totals.plus(logs.period(midnight).totals).plus(ledger.period(midnight) if ledger else Totals())
+    return totals.plus(logs.period(midnight).totals).plus(_only_in_ledger(workspace, logs, midnight))
 
 
 def review_conversation(
@@ -96,8 +96,7 @@ def review_period(workspace: Workspace, period: str, given: Caps) -> tuple[Stand
     since, until = period_named(period)
     with open_log_spend(workspace) as logs:
         logged, today = logs.period(since, until), _today(workspace, logs)
-    with priced_ledger(workspace) as ledger:
-        recorded_usd = ledger.period(since, until).cost_usd if ledger else ZERO
+        recorded_usd = _only_in_ledger(workspace, logs, since, until).cost_usd
     caps = given.otherwise(stored.general_caps(workspace))
     verdict = decide(Allowance(), Allowance(caps.daily_cap_usd, today.cost_usd))
     # The problems name other projects' logs, which only the command line may show.
@@ -140,6 +139,20 @@ def unsaved_note(name: str, cap_usd: Decimal) -> str:
     """`name` is `run` or `daily`."""
     command = "token-budget cap --daily" if name == "daily" else "token-budget cap"
     return f"The {name} cap of {dollars(cap_usd)} is not saved: it held for this check only. `{command}` sets one."
+
+
+def _only_in_ledger(
+    workspace: Workspace, logs: LogSpend, since: datetime | None, until: datetime | None = None
+) -> Totals:
+    """A gateway records requests that its client logs too. Call this after the period's logs have been read."""
+    with priced_ledger(workspace) as ledger:
+        if ledger is None:
+            return Totals()
+        totals, replies = ledger.period(since, until), ledger.replies(since, until)
+    logged = logs.priced_among([id for id, _ in replies])
+    twice = [usd for id, usd in replies if id in logged]
+    twice_usd = sum((Decimal(usd) for usd in twice if usd), ZERO)
+    return totals.plus(Totals(unpriced_requests=-twice.count(None), cost_usd=-twice_usd))
 
 
 def _today(workspace: Workspace, logs: LogSpend) -> Totals:

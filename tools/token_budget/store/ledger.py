@@ -1,6 +1,7 @@
 """Every recorded request and what it cost. Money is decimal text, because SQLite's own sums would round it."""
 
 import json
+import math
 import operator
 import sqlite3
 from collections import defaultdict
@@ -57,6 +58,10 @@ _MIGRATIONS = (
     DROP INDEX unpriced_by_time;
     CREATE TABLE tried_prices (version TEXT);
     INSERT INTO tried_prices VALUES (NULL);
+    """,
+    """
+    CREATE INDEX replies_by_time ON requests (recorded_at, request_id, cost_usd)
+    WHERE request_id GLOB 'msg_*' OR request_id GLOB 'resp_*';
     """,
 )
 _REQUESTS = "SELECT id, recorded_at, model, prompt_tokens, cost_usd, figures FROM requests"
@@ -139,6 +144,15 @@ class Ledger:
         """The cost and the unpriced requests of all runs, to the quarter of an hour. `until` is not included."""
         end = _period(until) if until else _period(datetime.now(UTC)) + 1
         return self._periods(_period(since) if since else 0, end)
+
+    def replies(self, since: datetime | None, until: datetime | None = None) -> list[tuple[str, str | None]]:
+        """The requests that were recorded under Anthropic's or OpenAI's id of the reply, each with its cost as text."""
+        query = (
+            "SELECT request_id, cost_usd FROM requests WHERE recorded_at >= ? AND recorded_at < ?"
+            " AND (request_id GLOB 'msg_*' OR request_id GLOB 'resp_*')"
+        )
+        limits = since.timestamp() if since else 0, until.timestamp() if until else math.inf
+        return self._execute(query, limits).fetchall()
 
     def has_unpriced(self) -> bool:
         query = "SELECT 1 FROM requests INDEXED BY unpriced_by_run WHERE cost_usd IS NULL LIMIT 1"

@@ -207,6 +207,14 @@ class LogIndex:
         query = "SELECT reply, log FROM counted_in WHERE reply IN (SELECT value FROM json_each(?))"
         return dict(self._run(query, (json.dumps(replies),)))
 
+    def priced_among(self, replies: Sequence[str]) -> set[str]:
+        """Those that are counted in a log whose replies all have a cost."""
+        query = (
+            "SELECT reply FROM counted_in WHERE reply IN (SELECT value FROM json_each(?))"
+            " AND log NOT IN (SELECT log FROM totals WHERE why_unpriced IS NOT NULL AND unpriced_requests)"
+        )
+        return {reply for (reply,) in self._run(query, (json.dumps(replies),))}
+
     def move(self, reply: str, number: int) -> None:
         self._run("UPDATE counted_in SET log = ? WHERE reply = ?", (number, reply))
 
