@@ -251,7 +251,8 @@ def test_odd_lines_lose_nothing_else_and_an_unread_log_says_so(claude):
     log.write_text(f"\ufeff{log.read_text()}{json.dumps(billed('torn'))[:-9]}\r\n\r\n{json.dumps(billed('c'))}")
     claude("junk", []).write_text("not a log\n" * 9)
     found = totals()
-    assert (found["cost_usd"], len(found["problems"])) == (0.9, 1)
+    assert (found["cost_usd"], len(found["problems"])) == (0.9, 2)
+    assert found["problems"][1].endswith("usage: 1.")
     assert "junk.jsonl went mostly unread" in found["problems"][0]
 
 
@@ -335,6 +336,17 @@ def test_side_calls_leave_out_subagents_and_what_a_fork_inherited(claude):
     assert totals()["side_calls_usd"] == 0.48
     claude("s/subagents/agent-1", [billed("sub", isSidechain=True)])
     assert (totals()["side_calls_usd"], totals()["input_tokens"]) == (0.18, 360_000)
+
+
+@pytest.mark.parametrize("written", ["3000", "3000.0", '"3000"'])
+def test_a_codex_count_is_read_however_its_numbers_are_written(codex, written):
+    log = codex("r", made.codex_log())
+    before = totals()
+    other = {"type": "response_item", "payload": {"type": "reasoning"}}
+    lines = [other, made.counted(6_000, 3_000), other]
+    with log.open("a") as file:
+        file.writelines(json.dumps(line).replace(": 3000", f": {written}") + "\n" for line in lines)
+    assert totals()["input_tokens"] - before["input_tokens"] == 3_000
 
 
 def test_codex_is_priced_at_the_tier_in_force(codex):

@@ -28,6 +28,8 @@ def report(workspace: Workspace, by: str, since: str, until: str, processes: int
         refresher = Refresher(index, workspace, processes)
         refresher.read(lambda _: True)  # Whatever the period, so that the totals are kept before a log is deleted.
         problems = refresher.problems
+        if torn := index.torn_lines():
+            problems.append(f"Skipped torn lines of the logs (not JSON), which may have held usage: {torn:,}.")
         if by in (*TIME_KEYS, "model"):
             groups = [({by: name}, sums) for name, sums in index.sums(by, first, after).items()]
         else:

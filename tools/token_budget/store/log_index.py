@@ -166,6 +166,10 @@ class LogIndex:
     def mostly_unread(self) -> list[str]:
         return [os.fsdecode(path) for (path,) in self._run("SELECT path FROM logs WHERE unread_lines * 2 > lines")]
 
+    def torn_lines(self) -> int:
+        """In logs that were read otherwise."""
+        return int(self._run("SELECT total(unread_lines) FROM logs WHERE unread_lines * 2 <= lines").fetchone()[0])
+
     def family(self, client: str, conversation: str) -> list[int]:
         """The conversation's own logs, and then those of its subagents."""
         return [number for (number,) in self._run(_FAMILY, {"client": client, "conversation": conversation})]
