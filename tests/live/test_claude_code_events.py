@@ -193,8 +193,10 @@ def test_a_deleted_output_is_read_unless_another_could_be_meant(tmp_path, monkey
     monkeypatch.setenv("CLAUDE_CODE_TMPDIR", str(tmp_path))
     (folder := tmp_path / f"claude-{os.getuid()}" / claude_folder(tmp_path).name / "id/tasks").mkdir(parents=True)
     outputs = CommandOutputs()
+    for conversation in ("id", "after-clear"):
+        outputs.add_conversation(tmp_path, conversation)
     for call in "ab":
-        outputs.expect(call, tmp_path, "id")
+        outputs.expect(call)
     for call, text in (("a", LOG), ("b", other)):
         (folder / call).write_text(text)
     while outputs._watcher:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.endpoint import SUMMARY, summary_endpoint
 from token_budget import Workspace
 from token_budget.conversation.live.cline import ClinePlugin
 
@@ -68,3 +69,17 @@ def test_each_commands_output_is_judged_by_its_own_command(workspace):
     tested, printed = ask(ClinePlugin(workspace), "result", **fields)["answer"]["output"]
     assert "ERROR no tenant" in tested["result"] and len(tested["result"]) < 2_000
     assert printed == output[1]
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_asked"), [("", True), ("live.summary = false", False), ("run_cap_usd = 0.0001", False)]
+)
+def test_the_summarizer_is_asked_unless_it_is_off_or_would_pass_a_cap(workspace, setting, is_asked):
+    stored = [{"id": "m", "role": "user", "content": [{"type": "text", "text": RULE}]}]
+    stored += (message for turn in range(20) for message in step(turn))
+    with summary_endpoint() as endpoint:
+        summarizer = f'[summarizer]\nbase_url = "http://127.0.0.1:{endpoint.server_port}/v1"\nmodel = "gpt-4o-mini"'
+        workspace.config_path.write_text(f"live.budget_tokens = 12_000\n{setting}\n{summarizer}")
+        messages = sent(ClinePlugin(workspace), stored, 0)
+    assert len(json.dumps(messages)) < len(json.dumps(stored)) / 2
+    assert bool(endpoint.requests) == (SUMMARY in json.dumps(messages)) == is_asked

@@ -2,12 +2,13 @@
 
 import json
 import re
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from real_clients.rig import call, say, together
+from real_clients.rig import Run, call, say, together
 from real_clients.scenes import CAUSE, suite
 
 RECALL = "mcp__plugin_token-budget_token-budget__recall"
@@ -75,3 +76,20 @@ def test_output_passes_through_when_the_archive_is_off(rig):
     rig.configure("archive.enabled = false")
     (output,) = rig.claude(["Run the tests"], [call("Bash", command=suite(500))]).results
     assert len(output.splitlines()) == 500
+
+
+def test_a_failing_command_is_read_whole_in_a_subfolder_a_subagent_and_a_resumed_conversation(rig):
+    rig.command("install", "claude-code")
+    subprocess.run(["git", "init", "-q", rig.project], check=True, env=rig.environment)
+    rig.project /= "sub folder"
+    (rig.project / "inner").mkdir(parents=True)
+    failing = call("Bash", command=suite(5_000, 1))
+    recall = call(RECALL, query="test_case_77")
+    first = rig.claude(["Go"], [call("Bash", command="cd inner"), failing, recall])
+    assert CAUSE in first.results[1] and "test_case_77 PASSED" in first.results[2]
+    agent = call(
+        "Agent", description="Test", prompt="Test it", subagent_type="general-purpose", run_in_background=False
+    )
+    resumed = rig.claude(["Again"], [agent, failing], "--continue", agent_steps=[failing])
+    assert CAUSE in resumed.results[-1]
+    assert CAUSE in Run([record for record in resumed.records if record["agent"]], "", 0).results[-1]

@@ -1,6 +1,5 @@
 """Finds the whole text behind a tool result that Claude Code has cut."""
 
-import functools
 import os
 import re
 import threading
@@ -35,16 +34,8 @@ def saved_output(shown: str, log: Path | None) -> tuple[str, str] | None:
     return read_text(path), shown[notice.end() :]
 
 
-def is_saved_notice(shown: str) -> bool:
-    return bool(_SAVED.match(shown))
-
-
-@functools.cache
-def _output_folders(project: Path, conversation: str) -> set[str]:
-    """Which root the client takes depends on the system."""
-    own = os.environ.get("CLAUDE_CODE_TMPDIR")
-    roots = [own] if own else [os.environ.get("TMPDIR") or "/tmp", "/tmp"]
-    return {str(Path(root, f"claude-{os.getuid()}", claude_folder(project).name, conversation, "tasks")) for root in roots}
+def is_cut(shown: str, failed: bool) -> bool:
+    return bool(_SAVED.match(shown) or (failed and _CUT.search(shown)))
 
 
 class CommandOutputs:
@@ -57,19 +48,28 @@ class CommandOutputs:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._folders: set[str] = set()
-        """Of every conversation so far, since the client may keep to the first one's after /clear."""
         self._running: set[str] = set()
         self._seen: set[str] = set()
         self._files: list[BinaryIO] = []
         self._awaited, self._deadline = 0, 0.0
         self._watcher: threading.Thread | None = None
 
-    def expect(self, call: str, project: Path, conversation: str) -> None:
-        """Call it before the command starts."""
+    def add_conversation(self, project: Path, conversation: str) -> None:
+        """After /clear, the client may keep to the first conversation's folder."""
         if not hasattr(os, "getuid"):  # On Windows, an open file would keep the client from deleting it.
             return
+        own = os.environ.get("CLAUDE_CODE_TMPDIR")
+        inner = Path(f"claude-{os.getuid()}", claude_folder(project).name, conversation, "tasks")
+        with self._lock:  # Which root the client takes depends on the system.
+            self._folders.update(
+                str(root / inner) for root in ([own] if own else [os.environ.get("TMPDIR") or "/tmp", "/tmp"])
+            )
+
+    def expect(self, call: str) -> None:
+        """Call it before the command starts."""
         with self._lock:
-            self._folders.update(_output_folders(project, conversation))
+            if not self._folders:
+                return
             if not self._running:
                 self._seen = set(self._listed())
             self._running.add(call)

@@ -37,7 +37,9 @@ class Rows:
         """The blocks of the message that a result or a text was sent in, by the result's id or the text."""
         self._own_texts = {row["text"].strip() for row in rows}
         self._handles: list[tuple[list[Json], str]] = []
-        """The content of each row that holds more than text, and so can only go back by its handle."""
+        """Rows that go back by their handle if unchanged: prompts, which keep their sender, and results with images."""
+        self.typed: list[int] = []
+        """The indexes of the messages that the person typed during a turn, which no row holds."""
         self.messages: list[Json] = []
         typed: list[str] = []
         self._places: dict[str, int] = {}
@@ -121,12 +123,12 @@ class Rows:
         blocks = self._sent_with.get(text) or next((each for each in self._sent if text in _joined(each)), [])
         media = [block for block in blocks if block["type"] in ("image", "document")]
         content = [*_text_blocks(row["text"]), *media]
-        if media:
-            self._handles.append((content, row["handle"]))
+        self._handles.append((content, row["handle"]))
         self._add("user", content)
 
     def _add_typed(self, typed: list[str]) -> None:
         for words in dict.fromkeys(typed):
+            self.typed.append(len(self.messages))
             self._add("user", _text_blocks(words))
         typed.clear()
 

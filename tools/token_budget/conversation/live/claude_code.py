@@ -3,7 +3,7 @@
 import sys
 from decimal import Decimal
 
-from token_budget.clients.claude_code.results import EXIT_CODE, CommandOutputs, is_saved_notice, saved_output
+from token_budget.clients.claude_code.results import EXIT_CODE, CommandOutputs, is_cut, saved_output
 from token_budget.clients.claude_code.trigger import own_trigger_tokens, trigger_variables
 from token_budget.clients.fields import as_blocks, as_object
 from token_budget.conversation.live import claude_code_display as display
@@ -20,6 +20,8 @@ _UNSEEN_TOKENS = 2_000
 """Covers what the client adds to a request at the last moment, such as the instructions for a summary."""
 _PAUSE = [sys.executable, "-IS", "-c", "import time; time.sleep(0.25)"]
 _CACHE_SECONDS = 300
+_HOUR_WRITE_FACTOR = 2 / 1.25
+"""What a write to the one-hour cache costs, against one for five minutes."""
 _MAX_REPLY_TOKENS = 128_000
 
 
@@ -44,6 +46,10 @@ class ClaudeCodePlugin(LivePlugin):
             "compact": self._compact,
             "slash_command": self._slash_command,
         }
+
+    def open_conversation(self, session: Json) -> None:
+        super().open_conversation(session)
+        self._outputs.add_conversation(self.workspace.project, session["id"])
 
     def _start(self, event: Json) -> Json | None:
         self._trigger_tokens = own_tokens = own_trigger_tokens(event["breakdown"], event.get("percent"))
@@ -82,7 +88,10 @@ class ClaudeCodePlugin(LivePlugin):
             cached_tokens = in_cache if is_warm and not event["is_summary"] else 0
         else:
             tokens += _fixed_tokens(size["breakdown"])
-        call = Call(event["model"], tokens, 0, cached_tokens, tokens - cached_tokens, _MAX_REPLY_TOKENS)
+        written_tokens = tokens - cached_tokens
+        if usage and usage.get("ephemeral_1h_input_tokens"):
+            written_tokens = int(written_tokens * _HOUR_WRITE_FACTOR)
+        call = Call(event["model"], cached_tokens + written_tokens, 0, cached_tokens, written_tokens, _MAX_REPLY_TOKENS)
         verdict = self.admit(call, _cost_usd(event), event.get("agent", ""))
         if verdict.busy:
             return {"pause": _PAUSE}
@@ -95,7 +104,7 @@ class ClaudeCodePlugin(LivePlugin):
 
     def _command(self, event: Json) -> None:
         self._outputs.keep_only(event["open_calls"])
-        self._outputs.expect(event["call"], self.workspace.project, event["session"]["id"])
+        self._outputs.expect(event["call"])
 
     def _result(self, event: Json) -> Json | None:
         result: Json = event["result"]
@@ -106,7 +115,7 @@ class ClaudeCodePlugin(LivePlugin):
         whole = self._outputs.finish(result["tool_use_id"], shown[len(before) :])
         if saved := saved_output(shown, self.log):
             whole, after = saved
-        elif is_saved_notice(shown):
+        elif whole is None and is_cut(shown, failed):  # An excerpt would hide that part of the text is missing.
             return None
         excerpt = shrunken_output(
             event["tool"],

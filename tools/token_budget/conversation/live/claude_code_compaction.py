@@ -71,7 +71,8 @@ def compact_rows(
         if 0 <= origin < end or (origin == ADDED and not _holds(message, summary))
     ]
     latest_rows = [row for row in latest_rows if not is_thinking(row)]
-    return CompactedRows([*_by_handle(summaries), *source.as_rows(kept), *_by_handle(latest_rows)], *tokens)
+    typed = source.as_rows([source.messages[index] for index in source.typed if index >= end])
+    return CompactedRows([*_by_handle(summaries), *source.as_rows(kept), *_by_handle(latest_rows), *typed], *tokens)
 
 
 def _holds(message: Json, text: str) -> bool:

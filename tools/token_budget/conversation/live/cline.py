@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from token_budget.clients.cline.messages import model_of
@@ -52,8 +51,8 @@ class ClinePlugin(LivePlugin):
             "result": self._result,
         }
 
-    def log_of(self, session: Json) -> Path:
-        return session_log(session["id"])
+    def open_conversation(self, session: Json) -> None:
+        super().open_conversation(session | {"log": session_log(session["id"])})
 
     def _start(self, event: Json) -> Json:
         self.spend(Decimal(0))

@@ -68,8 +68,10 @@ class LivePlugin:
             history = load_history(messages=messages, model=self.model, workspace=self.workspace)
             compact_history(history, CompactionOptions(budget_tokens=BUDGET_TOKENS, dry_run=True), self.workspace)
 
-    def log_of(self, session: Json) -> Path | None:
-        return Path(session["log"]) if session.get("log") else None
+    def open_conversation(self, session: Json) -> None:
+        self._highest_usd = Decimal(0)
+        self.log = Path(session["log"]) if session.get("log") else None
+        self.guard = ConversationGuard(self.workspace, session["id"], self.log, self.cap_command)
 
     def say(self, text: str) -> None:
         self._notices.append(text)
@@ -113,9 +115,7 @@ class LivePlugin:
         if (session, stamp) != (self._session, self._config_stamp):
             self.workspace = replace(self._base, project=Path(session["project"]), conversation=session["id"])
         if session != self._session:
-            self._highest_usd = Decimal(0)
-            self.log = self.log_of(session)
-            self.guard = ConversationGuard(self.workspace, session["id"], self.log, self.cap_command)
+            self.open_conversation(session)
         self._session, self._config_stamp = session, stamp
 
 
