@@ -23,7 +23,7 @@ def test_any_tool_erases_what_has_expired_in_any_project(workspace, store, let_d
     for kind in ("output", "state", "temporary"):
         ProjectFiles(workspace, kind).write("name", f"a file of {kind}".encode())
     workspace.unowned_output_folder.mkdir()
-    (workspace.unowned_output_folder / "old.json").write_text("promised to stay")
+    (workspace.unowned_output_folder / "chat-0a1b2c3d.json").write_text("promised to stay")
     texts = ["a file of temporary", "archived", "a file of output", "a file of state", "promised to stay"]
     for days, left in ((0, texts), (2, texts[1:]), (29, texts[-1:])):
         let_days_pass(days)
@@ -90,8 +90,8 @@ def test_purge_takes_a_projects_files_and_all_takes_the_old_ones_too(workspace, 
     ProjectFiles(replace(workspace, conversation="chat"), "state").write("name", b"our state")
     ProjectFiles(replace(workspace, project=tmp_path / "other"), "output").write("name", b"their output")
     workspace.unowned_output_folder.mkdir()
-    (workspace.unowned_output_folder / "old.json").write_text("promised to stay")
-    (workspace.unowned_output_folder / "notes.txt").write_text("not ours")
+    (workspace.unowned_output_folder / "chat-0a1b2c3d.json").write_text("promised to stay")
+    (workspace.unowned_output_folder / "results.json").write_text("not ours")
     texts = ["our span", "our state", "their output", "promised to stay", "not ours"]
     assert (purge(workspace), list(filter(on_disk, texts))) == ((1, 1), texts[2:])
     assert (purge(workspace, all_projects=True), list(filter(on_disk, texts))) == ((0, 2), ["not ours"])

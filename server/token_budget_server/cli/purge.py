@@ -4,6 +4,7 @@ import argparse
 
 from token_budget.core.markers import counted
 from token_budget.runtime.workspace import Workspace
+from token_budget.store.project_files import unowned_files
 from token_budget.store.retention import purge
 
 
@@ -14,7 +15,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _purge(options: argparse.Namespace) -> int:
-    spans, files = purge(Workspace(), all_projects=options.all)
+    spans, files = purge(workspace := Workspace(), all_projects=options.all)
     erased = [counted(spans, "span"), *([counted(files, "file")] if files else [])]
     print(f"Erased {' and '.join(erased)}.")
+    if old_files := unowned_files(workspace):
+        print(f"Kept {counted(len(old_files), 'file')} that version 0.1 compacted, in any project. --all erases those.")
     return 0

@@ -14,6 +14,7 @@ from token_budget.runtime.workspace import Workspace, opaque_name
 Kind = Literal["output", "state", "temporary"]
 
 DAY_SECONDS = 86_400
+_GENERATED_NAME = re.compile(r"-[0-9a-f]{8}\.jsonl?$")
 _PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,99}")
 
 
@@ -74,12 +75,16 @@ def purge_files(workspace: Workspace, *, all_projects: bool) -> int:
     erased = sum(len(names) for _, _, names in os.walk(folder))
     with file_errors("erase", folder), suppress(FileNotFoundError):
         shutil.rmtree(folder)
-    # `output` is a common name, and TOKEN_BUDGET_HOME may name a folder that holds other things too.
-    for path in workspace.unowned_output_folder.glob("*.json*") if all_projects else ():
+    for path in unowned_files(workspace) if all_projects else ():
         with file_errors("erase", path):
             path.unlink()
         erased += 1
     return erased
+
+
+def unowned_files(workspace: Workspace) -> list[Path]:
+    """Version 0.1's compacted files, known by their names: TOKEN_BUDGET_HOME may hold a user's own `output` folder."""
+    return [path for path in workspace.unowned_output_folder.glob("*.json*") if _GENERATED_NAME.search(path.name)]
 
 
 def _oldest(kind: str, workspace: Workspace) -> float:
