@@ -18,6 +18,13 @@ FOREIGN = {
     "LlamaIndex": ([{"role": "assistant", "blocks": [{"block_type": "text", "text": "Hi."}]}], "`blocks`"),
     "A2A": ([{"role": "user", "parts": [{"kind": "data", "data": {"n": 1}}]}], "gemini: a part has `kind`"),
     "a UI's messages": ([{"role": "user", "parts": [{"type": "text", "text": "Hi."}]}], "a part has `type`"),
+    "Haystack's text and call": ([user({"text": "Go."}), assistant({"tool_call": {"id": "a"}})], "'tool_call'"),
+    "Cohere's plan": ([{"role": "assistant", "tool_plan": "Run it.", "tool_calls": [CHAT_CALL]}], "`tool_plan`"),
+    "Cohere's result": (
+        [{"role": "tool", "tool_call_id": "a", "content": [{"type": "document", "document": {"data": "Hi."}}]}],
+        "another `document`",
+    ),
+    "text under its own name": ([{"role": "assistant", "text": "Hi."}], "`text`"),
     "ShareGPT": ([{"from": "human", "value": "Hi."}], "`role` must be"),
     "Agent Framework for .NET": ([{"role": "user", "contents": [{"$type": "text", "text": "Hi."}]}], "no `type`"),
 }
@@ -47,6 +54,11 @@ def test_the_log_of_an_unknown_client_is_refused(tmp_path, records, reason):
     (tmp_path / "log.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records * 2))
     with pytest.raises(InputError, match=reason):
         count_tokens(transcript=tmp_path / "log.jsonl")
+
+
+def test_a_prompt_of_the_completions_api_is_not_taken_for_a_stored_one():
+    with pytest.raises(InputError, match="no `messages`"):
+        count_tokens(request={"model": "gpt-4o", "prompt": output(0)})
 
 
 def test_a_history_in_two_formats_is_refused():

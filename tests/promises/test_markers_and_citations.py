@@ -99,6 +99,35 @@ def test_each_spelling_of_a_marker_survives(format_name, mark, strategies):
     provider_rules.check(format_name, kept)
 
 
+BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+LAST_ONLY = [{"type": "sliding_window", "keep_last_groups": 1}]
+
+
+def test_the_marker_of_chats_audio_moves_to_a_chat_block():
+    audio = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}, **BREAKPOINT}
+    messages = [user("Go."), assistant(output(0)), user(audio), assistant("Heard."), user("Next.")]
+    kept = compact_messages(messages=messages, model="gpt-4o", strategies=LAST_ONLY).messages
+    assert kept[0] == user(text("Go.", **BREAKPOINT))
+
+
+def test_a_marker_from_any_responses_output_moves_to_a_responses_block():
+    video = {"type": "video_read_call_output", "call_id": "v", "output": {"type": "video", **BREAKPOINT}}
+    items = [user("Go."), {"type": "video_read_call", "call_id": "v"}, video, assistant(output(0)), user("Next.")]
+    kept = compact_messages(request={"input": items}, model="gpt-5", strategies=LAST_ONLY).request["input"]
+    assert kept[0] == user({"type": "input_text", "text": "Go.", **BREAKPOINT})
+
+
+def test_pydantic_ais_cache_point_moves_back_and_is_no_part_of_the_content():
+    def prompt(content):
+        return {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": content}]}
+
+    point = {"kind": "cache-point", "ttl": "1h"}
+    reply = {"kind": "response", "parts": [{"part_kind": "text", "content": output(0)}]}
+    messages = [prompt("Go."), reply, prompt(["More.", point]), reply, prompt(["Next.", point])]
+    assert compact_messages(messages=messages, strategies=LAST_ONLY).messages == [prompt(["Go.", point]), messages[-1]]
+    assert comparable(messages[-1]) == comparable(prompt("Next."))
+
+
 def test_a_tools_own_data_is_no_marker():
     message = assistant(use("a", headers=MARK, **MARK))
     assert without_markers(message) is message and comparable(message) == message

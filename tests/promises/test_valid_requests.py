@@ -296,3 +296,15 @@ def test_annotations_go_with_the_text_that_they_point_into():
     for budget_tokens in (300, 900, 1_500):
         kept = compact_messages(messages=items, model="gpt-5", budget_tokens=budget_tokens).messages
         assert "url_citation" not in str(kept)
+
+
+def test_a_reference_may_have_null_for_its_type():
+    request = {"model": "gpt-5", "input": [{"id": "msg_1", "type": None}, user("Go on.")]}
+    assert compact_messages(request=request, budget_tokens=1_000).request == request
+
+
+@pytest.mark.parametrize("reply", [{"role": "model"}, {"role": "model", "parts": None}])
+def test_an_empty_reply_of_gemini_is_removed(reply):
+    asked = {"role": "user", "parts": [{"text": "Go."}]}
+    kept = compact_messages(request={"contents": [asked, reply, asked]}, budget_tokens=1_000).request
+    assert kept == {"contents": [asked, asked]}

@@ -66,6 +66,8 @@ def _read_block(block: Json, at: Location, role: Role) -> Part:
         return Part("reasoning", text_at(reasoning, "text"), at, block, sealed=True, encrypted_chars=encrypted_chars)
     if kind := next((kind for kind in _MEDIA if kind in block), None):
         return blocks.read_other(_typed_media(kind, expect(block[kind], dict, kind)), at)._replace(block=block)
+    for kind in block:
+        blocks.refuse_foreign({"type": kind}, at)
     part = blocks.read_opaque(block, at)
     return part._replace(kind="state") if block.keys() & _STATE else part
 

@@ -97,6 +97,8 @@ def required_content(raw: Json, read_block: BlockReader = refuse_foreign) -> tup
 
 
 def read_other(block: Json, at: Location) -> Part:
+    if block.get("type") == "document" and "document" in block:  # Cohere's, which would count as an empty file.
+        raise InputError("a `document` block holds another `document`, which this format does not have")
     if media := read_media(block):
         return Part("media", media.text or "", at, block, media=(media,))
     return read_opaque(block, at)

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from token_budget.core.format import REMOVED, with_patches
 from token_budget.core.transcript import Json, Location
-from token_budget.formats.fields import message_fields, object_at
+from token_budget.formats.fields import message_fields, object_at, objects_at, text_at
 
 _CACHE_POINT = "cachePoint"  # Bedrock's marker is a block of its own.
-_MARKER_KEYS = ("cache_control", "cacheControl", "prompt_cache_breakpoint", _CACHE_POINT)
+_BREAKPOINT = "prompt_cache_breakpoint"  # OpenAI's marker is only ever on a block.
+_PROMPT_ITEM = "cache-point"  # pydantic-ai's marker is an item of this kind among a user prompt's content.
+_MARKER_KEYS = ("cache_control", "cacheControl", _BREAKPOINT, _CACHE_POINT)
 _OPTIONS = "providerOptions"  # The Vercel AI SDK has a marker in here, under the provider's name.
 _LIST_KEYS = ("content", "output")
 _WRAPPER_KEYS = ("data", "kwargs")  # LangChain's, around a message's fields.
@@ -24,17 +26,32 @@ _UNMARKABLE_TYPES = ("thinking", "redacted_thinking", "reasoning", "fallback", "
 
 class Marker(NamedTuple):
     at: Location
-    """Where it is in its message. The last step is its key."""
+    """Where it is in its message. The last step is its key, or the index of a prompt's item."""
     value: Json
-    block_type: str
-    """Of the block that it is on, which tells Responses from Chat."""
+    in_responses: bool = False
+    """Whether it is in a Responses item, whose text blocks have other types than Chat's."""
 
 
 def markers_of(raw: Json) -> list[Marker]:
     """In the order in which the provider reads them."""
+    if raw.get("kind") == "request":
+        return [
+            Marker((*at, number), item)
+            for at, content in _prompts(raw)
+            for number, item in enumerate(content if isinstance(content, list) else ())
+            if text_at(item, "kind") == _PROMPT_ITEM
+        ]
     found: list[Marker] = []
     _collect(raw, (), found)
     return found
+
+
+def _prompts(raw: Json) -> list[tuple[Location, Any]]:
+    """The content of each user prompt in a pydantic-ai request, and its place."""
+    parts = enumerate(objects_at(raw, "parts"))
+    return [
+        (("parts", n, "content"), part.get("content")) for n, part in parts if part.get("part_kind") == "user-prompt"
+    ]
 
 
 def _collect(holder: Json, at: Location, found: list[Marker]) -> None:
@@ -44,7 +61,7 @@ def _collect(holder: Json, at: Location, found: list[Marker]) -> None:
             continue
         if key in _MARKER_KEYS:
             if isinstance(value, dict) and ("type" in value or "mode" in value):
-                own = Marker((*at, key), value, str(holder.get("type")))
+                own = Marker((*at, key), value, at[:1] == ("output",) or _is_responses_block(holder))
         elif isinstance(value, dict):
             _collect(value, (*at, key), found)
         elif isinstance(value, list):
@@ -53,6 +70,11 @@ def _collect(holder: Json, at: Location, found: list[Marker]) -> None:
                     _collect(block, (*at, key, number), found)
     if own:
         found.append(own)
+
+
+def _is_responses_block(block: Json) -> bool:
+    """Chat has an `input_audio` block too, which holds its data under that name."""
+    return text_at(block, "type").startswith("input_") and "input_audio" not in block
 
 
 def without_markers(raw: Json) -> Json:
@@ -73,7 +95,11 @@ def _value_at(value: Any, at: Location) -> Any:
 
 def comparable(raw: Json) -> Json:
     """Equal for messages that differ only in markers, or in having a string where the other has one text block."""
-    return _with_strings(without_markers(raw), 0)
+    raw = without_markers(raw)
+    prompts = _prompts(raw) if raw.get("kind") == "request" else ()
+    if lone := [(at, items[0]) for at, items in prompts if isinstance(items, list) and len(items) == 1]:
+        raw = with_patches(raw, lone)
+    return _with_strings(raw, 0)
 
 
 def _with_strings(holder: Json, depth: int) -> Json:
@@ -130,13 +156,24 @@ def _move_back(messages: list[Json], marker: Marker, start: int) -> None:
 
 def with_marker(raw: Json, marker: Marker) -> Json | None:
     """With the marker at its end. None if no block can take it, or if the last that can has one already."""
-    if _block_number(marker) is None:  # Gateways also take a marker on the message itself.
+    if isinstance(marker.at[-1], int):
+        return _with_prompt_item(raw, marker)
+    if _block_number(marker) is None and not (marker.in_responses and marker.at[-1] == _BREAKPOINT):
+        # Gateways also take a marker on the message itself.
         fields, at = message_fields(raw)
         marked = _with_field(fields, marker)
         return None if markers_of(raw) else with_patches(raw, [(at, marked)]) if at else marked
     at, blocks = _blocks(raw, marker)
     number = max((number for number, block in enumerate(blocks) if _can_take(block, marker)), default=None)
     return None if number is None else _marked(raw, at, blocks, number, marker)
+
+
+def _with_prompt_item(raw: Json, marker: Marker) -> Json | None:
+    at, content = (_prompts(raw) or [((), None)])[-1]
+    items = content if isinstance(content, list) else [content]
+    if not content or text_at(items[-1], "kind") == _PROMPT_ITEM:
+        return None
+    return with_patches(raw, [(at, [*items, marker.value])])
 
 
 def _with_marker_in_place(raw: Json, marker: Marker, original: Json) -> Json | None:
@@ -175,17 +212,15 @@ def _blocks(raw: Json, marker: Marker) -> tuple[Location, list[Any]]:
     key = "output" if fields.get("type") in ("function_call_output", "custom_tool_call_output") else "content"
     content = fields.get(key)
     if isinstance(content, str):
-        is_responses = marker.block_type.startswith("input_")
-        kind = "text" if not is_responses else "output_text" if fields.get("role") == "assistant" else "input_text"
-        content = [{"type": kind, "text": content}]
+        responses_kind = "output_text" if fields.get("role") == "assistant" else "input_text"
+        content = [{"type": responses_kind if marker.in_responses else "text", "text": content}]
     return (*at, key), content if isinstance(content, list) else []
 
 
 def _can_take(block: Any, marker: Marker) -> bool:
     if not isinstance(block, dict) or block.get("text") == "" or block.keys() & {"reasoningContent", _CACHE_POINT}:
         return False
-    kind = str(block.get("type"))
-    return kind not in _UNMARKABLE_TYPES and kind.startswith("input_") >= marker.block_type.startswith("input_")
+    return block.get("type") not in _UNMARKABLE_TYPES and (_is_responses_block(block) or not marker.in_responses)
 
 
 def _is_block(marker: Marker) -> bool:

@@ -84,6 +84,8 @@ def _read(raw: Json) -> Message:
     role = blocks.read_role(optional_text(raw, "role").lower() or "user", _ROLES)  # Vertex AI also takes `USER`.
     if isinstance(raw.get("parts"), dict):
         parts = [_read_part(raw["parts"], ("parts",))]
+    elif role == "assistant" and raw.get("parts") is None and raw.keys() <= {"role", "parts"}:
+        parts = []  # The API's own empty reply.
     else:
         found = enumerate(expect(raw.get("parts"), list, "parts"))
         parts = [_read_part(expect(block, dict, f"parts[{number}]"), ("parts", number)) for number, block in found]

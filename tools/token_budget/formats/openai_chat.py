@@ -22,7 +22,7 @@ _ROLES: dict[str, Role] = {
 _COMMON_FIELDS = frozenset(("role", "content", "name", "tool_calls", "tool_call_id"))
 # Gateways' fields. The lists can hold signed thinking, and the texts then repeat it.
 _REASONING_LISTS = ("thinking_blocks", "reasoning_details")
-_REASONING_TEXTS = ("reasoning_content", "reasoning")
+_REASONING_TEXTS = ("reasoning_content", "reasoning", "thinking")
 _REQUEST_FIELDS = """
     audio extra_body extra_headers extra_query frequency_penalty function_call functions logit_bias logprobs
     max_completion_tokens max_tokens messages metadata modalities model moderation n parallel_tool_calls prediction
@@ -85,7 +85,7 @@ def _read_block(block: Json, at: Location) -> Part | None:
 
 
 def _with_rare_fields(raw: Json, parts: list[Part], role: Role) -> list[Part]:
-    blocks.refuse_foreign_fields(raw)
+    blocks.refuse_foreign_fields(raw, "tool_plan", *(() if raw.get("content") else ("text", "message", "contents")))
     images = raw["images"] if isinstance(raw.get("images"), list) else []  # Ollama's, in base64.
     media = [Media("image", image) for image in images if isinstance(image, str)]
     media += [Media("audio")] * bool(text_at(raw.get("audio"), "id"))  # An earlier spoken reply.

@@ -50,7 +50,8 @@ def _claims(raw: Json) -> bool:
 
 
 def _listed(value: Any, body: Json) -> Any:
-    if value is None and "model" in body and value_at(body, "previous_response_id", "conversation", "prompt"):
+    is_stored = value_at(body, "previous_response_id", "conversation") or object_at(body, "prompt")
+    if value is None and "model" in body and is_stored:
         return []
     return [{"role": "user", "content": value}] if isinstance(value, str) else value
 
@@ -103,7 +104,7 @@ def _read_item(kind: str, raw: Json) -> Part:
         ]
         text, ciphertext = "\n".join(part.text for part in shown), optional_text(raw, "encrypted_content")
         return Part("reasoning", text, (), raw, sealed=True, encrypted_chars=len(ciphertext))
-    if kind not in _TEXT_OUTPUTS:
+    if kind not in (*_TEXT_OUTPUTS, "item_reference"):
         _refuse_foreign(kind, raw)
     # A generated image's `result` is base64.
     part = blocks.read_opaque({**raw, "result": None} if kind == "image_generation_call" else raw, ())
