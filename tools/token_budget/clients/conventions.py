@@ -209,7 +209,7 @@ def todo_list(call: Part) -> list[str]:
 
 def reads_secret(call: Part) -> bool:
     """Whether the call names a secret file, so that its result or the text that it writes may hold the secret."""
-    return secret_read_by(call.text if call.arguments is None else call.arguments) is not None
+    return secret_read_by(arguments_of(call) or call.text) is not None
 
 
 def overwrites_file(call: Part) -> bool:

@@ -49,7 +49,7 @@ def attachments(media: Sequence[Media]) -> str:
 
 def quoted(text: str) -> str:
     """Marks every line, so that the text cannot close its own quotation."""
-    return "\n".join(f"> {line}" for line in text.splitlines())
+    return "> " + "\n> ".join(text.splitlines()) if text else ""
 
 
 def counted(number: int, noun: str) -> str:

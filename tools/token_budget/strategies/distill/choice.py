@@ -19,9 +19,8 @@ from token_budget.strategies.distill.table import PieceTable
 from token_budget.strategies.distill.worth import appraise
 
 # Shares of the room.
-_CLOSE_ENOUGH = 0.018
+_CLOSE_ENOUGH = 0.02
 _WORTH_ANOTHER_RANKING = 0.03
-_USUAL_OVERESTIMATE = 0.0
 _RANKED_BEYOND = 0.15
 
 _PRICE_STEP = 0.75
@@ -64,7 +63,7 @@ class _Fitter:
     def fit(self, candidates: Candidates) -> Sequence[Edit]:
         """If even the required pieces are over budget, their edits."""
         ranking = rank(candidates, self.room * (1 + _RANKED_BEYOND), _PRICE_STEP)
-        best = self._best_of(ranking, self.room * (1 + _USUAL_OVERESTIMATE))
+        best = self._best_of(ranking, self.room)
         # A large piece can stop a ranking short, and reasoning that lapses frees more than was planned.
         for _ in range(_MOST_RANKINGS - 1):
             if best.spare_tokens <= self.room * _WORTH_ANOTHER_RANKING:

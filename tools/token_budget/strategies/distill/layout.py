@@ -16,8 +16,6 @@ from token_budget.strategies.distill.worth import Worth, is_content
 
 _GAP_TOKENS = 5
 """Its marker costs 3. The rest is because whole runs read better than scattered ones."""
-_CONTEXT_SHARE = 0.0
-"""Of the tokens of the lines that a thought must be shown with: other thoughts often need the same ones."""
 _LABEL_TOKENS = 5
 _NOTE_HEADING_TOKENS = 32
 _KEPT_TOKENS_PER_LABEL = 100
@@ -69,7 +67,6 @@ class Layout:
         groups = len(self._history.groups)
         costs[:groups] = self._group_costs()
         costs[groups:frames] += self._label_costs(room)
-        costs[frames:] += _CONTEXT_SHARE * sum_by(self._needing, table.costs[self._needed], len(offered))[firsts]
         required = sum_by(self._candidate, self._placement.reserved & offered, count) > 0
         required[:groups] |= self._placement.required
         is_marked = ~table.has_genre(Genre.REASONING, Genre.PATH)[firsts]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby
+from itertools import chain, compress, groupby
 
 import numpy as np
 
@@ -27,7 +27,6 @@ _LEAST_CUT_TOKENS = 20
 _ROOM_PER_EMPTY_NOTE = 600
 _MARKER = re.compile(r"^\[(?:…|.{1,60} cut\b.{0,60})\]$", re.MULTILINE)
 _PADDING = re.compile(r"^ +(?=\d+[→\t])", re.MULTILINE)
-_BLANK_LINES = re.compile(r"\n(?:[ \t\r]*+(?:\d++[→\t])?+[ \t\r]*+\n)+")
 
 
 class Renderer:
@@ -41,6 +40,8 @@ class Renderer:
             if passage.spot:
                 self._parts.setdefault(passage.spot, []).append(number)
         self._always_cut = table.has_genre(Genre.REASONING, Genre.MEDIA)
+        self._filled = ((table.chars > 0) | table.is_prose & (table.sign != "")).tobytes()
+        """A note leaves out blank lines."""
         self._shortened: dict[tuple[Spot, bytes], str | None] = {}
         self._quotations: dict[tuple[int, bytes], str] = {}
 
@@ -117,9 +118,9 @@ class Renderer:
     def _quotation(self, number: int, kept: bytes) -> str:
         flags, pieces = kept[slice(*self._bounds[number])], self._table.passages[number].pieces
         if (number, flags) not in self._quotations:
-            texts = (_unpadded(pieces[start:stop]) for start, stop, is_kept in runs(flags) if is_kept)
-            tight = [_BLANK_LINES.sub("\n", f"\n{text}\n").rstrip().lstrip("\n") for text in texts]
-            self._quotations[number, flags] = _with_gaps(tight)
+            filled = self._filled[slice(*self._bounds[number])]
+            kept_runs = (list(compress(pieces[a:b], filled[a:b])) for a, b, is_kept in runs(flags) if is_kept)
+            self._quotations[number, flags] = _with_gaps([_unpadded(run).rstrip() for run in kept_runs])
         return self._quotations[number, flags]
 
 

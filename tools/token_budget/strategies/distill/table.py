@@ -11,10 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from token_budget.core.progress import checkpoint
 from token_budget.selection.pieces import line_contents
-from token_budget.selection.words import Flags, Indexes, Numbers, index_words, number_items, sum_by
+from token_budget.selection.words import Flags, Indexes, Numbers, number_items, sum_by
 from token_budget.strategies.distill.passages import PROSE, Genre, Passage
 
 _SHORTEST_CHARS, _LONGEST_CHARS = 6, 200
+_LOWER_CASE, _NOT_LOWER_CASE = 1, 2
+_KINDS_OF_BYTES = bytes(
+    _LOWER_CASE if char.islower() else _NOT_LOWER_CASE * (char.isalnum() or char in "_./-") for char in map(chr, range(128))
+).ljust(256, b"\0")
 _NAME = re.compile(r"(?=.{6})(?:_|[A-Za-z].*?(?:[_./\d]|(?<=[a-z])[A-Z]))")
 
 
@@ -31,15 +35,34 @@ class Names:
 
 def find_names(texts: Sequence[str], text_of_piece: Indexes) -> Names:
     """Every text must be that of some piece."""
-    words = index_words(texts, joiners="_./-")
-    bare = [word.strip("./-") for word in words.vocabulary]
+    text_of_word, words = _likely_names(texts)
+    vocabulary, word_ids = number_items(words)
+    bare = [word.strip("./-") for word in vocabulary]
     known = set(bare)
-    within = [_names_within(word, known) if _SHORTEST_CHARS <= len(word) <= _LONGEST_CHARS else () for word in bare]
+    within = [_names_within(word, known) for word in bare]
     spellings, ids = number_items(list(chain.from_iterable(within)))
-    occurrences, ids = _joined(words.ids, np.fromiter(map(len, within), np.intp, len(within)), ids)
-    text_ids, ids = distinct_pairs(words.pieces[occurrences], ids)
+    occurrences, ids = _joined(word_ids, np.fromiter(map(len, within), np.intp, len(within)), ids)
+    text_ids, ids = distinct_pairs(text_of_word[occurrences], ids)
     holders, ids = _joined(text_of_piece, np.bincount(text_ids, minlength=len(texts)), ids)
     return Names(spellings, np.fromiter(map(known.__contains__, spellings), np.bool_, len(spellings)), holders, ids)
+
+
+def _likely_names(texts: Sequence[str]) -> tuple[Indexes, list[str]]:
+    """The words that are long enough and have a sign, a digit or a capital inside, each with the index of its text.
+
+    Five words in six are neither, and ruling them out on an array of bytes spares making a string of each.
+    """
+    joined = f" {' '.join(texts)} "
+    kinds = np.frombuffer(joined.encode("ascii", "replace").translate(_KINDS_OF_BYTES), np.uint8)
+    in_word = kinds > 0
+    starts, stops = (np.flatnonzero(in_word[1:] != in_word[:-1]) + 1).reshape(-1, 2).T
+    fitting = (stops - starts >= _SHORTEST_CHARS) & (stops - starts <= _LONGEST_CHARS)
+    starts, stops = starts[fitting], stops[fitting]
+    marks = np.flatnonzero(kinds == _NOT_LOWER_CASE)
+    marked = np.searchsorted(marks, starts + 1) < np.searchsorted(marks, stops)
+    starts, stops = starts[marked], stops[marked]
+    words = [joined[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
+    return np.searchsorted(np.cumsum(_lengths(texts) + 1), starts), words
 
 
 def distinct_pairs(firsts: Indexes, seconds: Indexes) -> tuple[Indexes, Indexes]:
@@ -60,8 +83,6 @@ def _joined(items: Indexes, counts: Indexes, members: Indexes) -> tuple[Indexes,
 
 def _names_within(word: str, known: Collection[str]) -> Sequence[str]:
     """`self.max_size` also holds `max_size`. A path holds its file, its folder, and any end that is used alone."""
-    if word.isalpha() and word[1:].islower():
-        return ()
     found = [word]
     if "/" in word:
         folder, _, file = word.rpartition("/")

@@ -17,24 +17,22 @@ from token_budget.strategies.distill.signals import QUOTABLE_CHARS, Signal, Sign
 from token_budget.strategies.distill.table import PieceTable
 
 _STORY = 2.5
-_STORY_BESIDE_SUMMARY = 0.3
-_POWER = 1.3
-_PROSE = 2.0
-_OPENINGS = 0.15
-_NP = 1.0
-_LOOKUP = 0.2
-_LP = 1.0
+_NAMES = 1.3
 _LINES = 1.0
-_NAMES = 1.0
 _FOCUS = 2.0
-_FAILURES = 0.1
-_MENTIONED = 0.1
-_VERDICTS = 0.1
-_PERSONS_LINES = 0.1
-_LATEST_STEPS = 0.1
-_EDITS = 0.1
 _MEDIA = 0.2
+_OPENINGS = 0.15
+_FAILURES = _VERDICTS = _EDITS = _MENTIONED = _PERSONS_LINES = _LATEST_STEPS = 0.1
 _THE_REST = 0.05
+
+_UNTOLD_BY_SUMMARY = 0.04
+"""Beside a summary, the story and the rules that serve it keep this much of their worth."""
+_STORY_POWER = 1.3
+"""Fitting on few facts flattens the scores, and this spreads them out again."""
+_SENTENCE_FACTOR = 2.0
+"""A sentence tells more than the labelled facts give it credit for: they quote only one of its paraphrases."""
+_LOOKUP_FACTOR = 0.2
+"""That a file was read or searched says little without what was found."""
 
 
 @dataclass(frozen=True)
@@ -55,21 +53,16 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
     staying = staying & lasting
     counts = is_content(signals) & ~states.outdated & ~staying
     story, quoted, named = piece_scores(signals) * counts
-    story = story**_POWER * np.where(signals.structure.is_sentence, _PROSE, 1)
-    # That a file was read or searched says nothing without what was found.
-    is_lookup = table.of_events([event.action.reads or event.action.searches for event in table.events])
-    story[is_lookup & table.has_genre(Genre.SUBJECT, Genre.PATH)] *= _LOOKUP
-    quoted[is_lookup & table.has_genre(Genre.SUBJECT)] *= _LOOKUP
     freshness = signals.freshness * counts
 
     is_open = sum_by(table.line, staying, len(table.lines)) == 0
     lines = _LINES * as_shares(
-        is_open * sum_by(table.line, quoted * (table.chars >= QUOTABLE_CHARS), len(is_open)) ** _LP
+        is_open * sum_by(table.line, quoted * (table.chars >= QUOTABLE_CHARS), len(is_open))
     )
-    story_share = _STORY_BESIDE_SUMMARY if has_summary else _STORY
-    lines += story_share * as_shares(is_open * sum_by(table.line, story, len(is_open)))
+    untold = _UNTOLD_BY_SUMMARY if has_summary else 1
+    lines += untold * _STORY * as_shares(is_open * sum_by(table.line, story, len(is_open)))
     for share, amounts in (
-        (_FAILURES, _damped(table, _failures(signals)) * freshness**0.7),
+        (untold * _FAILURES, _damped(table, _failures(signals)) * freshness**0.7),
         (_PERSONS_LINES, _damped(table, _opening_first(table) * (table.genre == Genre.PERSON)) * freshness**0.5),
         (_MENTIONED, signals.mentioned**2 * table.has_genre(*RESULTS) * freshness**0.25),
         (_FOCUS, _in_focus(table, focus) * freshness**0.25),
@@ -81,15 +74,21 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
 
     holders = np.concatenate([table.index, holders])
     terms = np.concatenate([table.line, ids + len(lines)])
-    term_weights = np.concatenate([lines, _NAMES * as_shares(names**_NP)])
+    term_weights = np.concatenate([lines, _NAMES * as_shares(names)])
     used = (term_weights[terms] > 0) & (counts & ~_read_again(table))[holders]
-    return Worth(_values(signals, counts, staying), holders[used], terms[used], term_weights)
+    return Worth(_values(signals, counts, staying, untold), holders[used], terms[used], term_weights)
 
 
 def piece_scores(signals: Signals) -> Numbers:
     """Three rows with a score for each piece: as part of the story, as a line to quote, and for its names."""
-    of_passages = _weighted(signals.of_passages(), weights.PIECES)[:, signals.table.passage]
-    return np.asarray(np.exp(of_passages + _weighted(signals.of_pieces(), weights.PIECES)))
+    table = signals.table
+    of_passages = _weighted(signals.of_passages(), weights.PIECES)[:, table.passage]
+    scores: Numbers = np.exp(of_passages + _weighted(signals.of_pieces(), weights.PIECES))
+    scores[0] **= _STORY_POWER
+    scores[0, signals.structure.is_sentence] *= _SENTENCE_FACTOR
+    is_lookup = table.of_events([event.action.reads or event.action.searches for event in table.events])
+    scores[0, is_lookup & table.has_genre(Genre.SUBJECT, Genre.PATH)] *= _LOOKUP_FACTOR
+    return scores
 
 
 def is_content(signals: Signals) -> Flags:
@@ -110,7 +109,7 @@ def _weighted(signals: Iterable[Signal], table: Mapping[str, tuple[float, ...]])
     return np.einsum("sc,sp->cp", factors, np.array(values, np.float32)).astype(np.float64)
 
 
-def _values(signals: Signals, counts: Flags, staying: Flags) -> Numbers:
+def _values(signals: Signals, counts: Flags, staying: Flags, untold: float) -> Numbers:
     table, states, freshness = signals.table, signals.states, signals.freshness * ~staying
     # Every piece gets a little, so that a roomy budget fills, and the latest copy of a line is the one that stays.
     unrepeated = table.costs / np.sqrt(np.bincount(table.line)[table.line])
@@ -118,9 +117,9 @@ def _values(signals: Signals, counts: Flags, staying: Flags) -> Numbers:
         unrepeated * freshness**0.5 * np.where(counts | (table.genre == Genre.SECRET), 1, 0.1)
     )
     values += _LATEST_STEPS * as_shares(_damped(table, table.costs * counts) * freshness**3)
-    values += _VERDICTS * as_shares((states.verdict & states.latest_check) * freshness**0.1)
-    values += _EDITS * as_shares(_last_edits(table) * freshness**0.2)
-    values += _OPENINGS * as_shares((signals.structure.reply_openings() == table.index) * freshness**0.2)
+    values += untold * _VERDICTS * as_shares((states.verdict & states.latest_check) * freshness**0.1)
+    values += untold * _EDITS * as_shares(_last_edits(table) * freshness**0.2)
+    values += untold * _OPENINGS * as_shares((signals.structure.reply_openings() == table.index) * freshness**0.2)
     values += _MEDIA * as_shares((table.genre == Genre.MEDIA) * freshness**2)
     return values
 
