@@ -1,7 +1,9 @@
 """What each of the simple strategies keeps."""
 
 import asyncio
+import json
 import random
+import re
 
 import agent_framework as framework
 import pytest
@@ -30,6 +32,10 @@ def results(reply):
         ("selective_tool_calls", framework.SelectiveToolCallCompactionStrategy, {"keep_last_tool_call_groups": 2}),
         ("truncation", framework.TruncationStrategy, {"max_n": 10, "compact_to": 6}),
         ("truncation", framework.TruncationStrategy, {"max_n": 3, "compact_to": 1}),
+        ("truncation", framework.TruncationStrategy, {"max_n": 10, "compact_to": 6, "preserve_system": False}),
+        ("truncation", framework.TruncationStrategy, {"max_n": 10, "compact_to": 6, "preserve_system": True}),
+        ("sliding_window", framework.SlidingWindowStrategy, {"keep_last_groups": 2, "preserve_system": False}),
+        ("sliding_window", framework.SlidingWindowStrategy, {"keep_last_groups": 2, "preserve_system": True}),
     ],
 )
 def test_the_same_messages_stay_as_in_agent_framework(name, theirs, options):
@@ -104,6 +110,24 @@ def test_a_trace_of_tool_groups_is_short_and_quoted():
     assert opening.startswith("[Compacted: 3 tool calls")
     assert [line.split(" → ")[0] for line in trace] == [f"> read_file(billing/part_{step}.py)" for step in range(3)]
     assert max(map(len, trace)) < 300
+
+
+@pytest.mark.parametrize("max_result_chars", range(20, 60, 3))
+def test_a_trace_is_as_long_as_asked_and_cuts_no_id_in_half(max_result_chars):
+    listing = json.dumps([f"order-{number}-ab12" for number in range(1000, 1200)])
+    turns = [User("Go."), Reply(calls=(Call("a", result=listing),)), Reply(calls=(Call("b"),))]
+    _, reply = compacted(turns, {"type": "tool_result_compaction", "max_result_chars": max_result_chars})
+    shown = reply.messages[2]["content"].partition(" → ")[2]
+    assert max_result_chars - 18 < len(shown) <= max_result_chars + 1
+    assert all(re.fullmatch(r"order-\d{4}-ab12", word) for word in re.findall(r"[\w-]+", shown))
+
+
+@pytest.mark.parametrize("second", ["The file has not changed since you read it, so look there. " * 3, "[40 lines cut]"])
+def test_deduplicate_keeps_the_only_copy_of_a_file(second):
+    first = "\n".join(f"line {number}" for number in range(30))
+    calls = [Call(str(n), "read_file", {"path": "a.py"}, text) for n, text in enumerate([first, second])]
+    _, reply = compacted([User("Go."), *(Reply(calls=(call,)) for call in calls)], "deduplicate")
+    assert results(reply) == [first, second]
 
 
 def test_a_chain_stops_once_the_history_fits():

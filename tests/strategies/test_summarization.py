@@ -46,6 +46,13 @@ def test_the_offline_summary_has_a_section_for_each_kind_of_fact():
     ]
 
 
+def test_the_offline_summary_leaves_out_pleasantries_and_a_failure_that_has_since_passed():
+    passing = Reply("I can help you with that. Let me look.", (Call("3", "run", {"command": "pytest"}, "61 passed"),))
+    summary = body(summarised([*EARLY, Reply("I can help you with that."), passing, *RECENT]))
+    assert "Latest checks:\n> run(pytest) → 61 passed" in summary
+    assert "help you" not in summary and "bad rate" not in summary
+
+
 def test_nothing_happens_up_to_the_threshold():
     assert summarised(EARLY + RECENT, {"target_count": 4, "threshold": 7}).steps == []
     assert summarised(EARLY + RECENT, {"target_count": 4, "threshold": 6}).steps[0].removed == "2-7"

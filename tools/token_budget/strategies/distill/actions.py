@@ -12,7 +12,7 @@ from token_budget.core.transcript import Json, Part
 Side = Literal["old", "new", "todos"]
 """`old` is the text that an edit takes out."""
 
-_SUBJECT_CHARS = 200
+_SUBJECT_CHARS, _BRIEF_SUBJECT_CHARS, _BRIEF_PATH_PARTS = 300, 70, 3
 _SHORT_VALUE_CHARS = 160
 _DEEPEST = 6
 _REPLACED_KEY = re.compile(r"old|search|find", re.IGNORECASE)
@@ -24,6 +24,10 @@ _FILE_NAME = re.compile(r"(?<![\w-])[\w-]{2,80}+\.[a-z]{1,5}+(?![\w/(.])")
 _CHANGE_OF_FOLDER = re.compile(r"^cd \S+ ?(?:&&|;) ?")
 _LEADING_COMMENTS = re.compile(r"\A(?:#.*\n+)+")
 _OUTPUT_FILTER = re.compile(r" 2>&1| ?\| ?(?:tail|head)\b[^|;&]*")
+_EFFECT = re.compile(
+    r"\bgit (?:commit|push|checkout|switch|stash|merge|rebase|reset|tag|mv|rm)\b|\bgh \w+ (?:create|merge|close)"
+    r"|(?:^|[;&] )(?:rm|mv) |\b(?:pip|npm|go|cargo|uv|yarn|pnpm|brew) (?:install|add|get)\b"
+)
 _CHECK = re.compile(
     r"\b(?:(?P<tests>pytest|unittest|runtests|jest|vitest|rspec|tox|ctest)"
     r"|(?:go|cargo|npm|yarn|pnpm|bun|make|mvn|gradlew?|dotnet|mise|just|swift|mix)(?: run)? "
@@ -43,6 +47,8 @@ class Action(NamedTuple):
     reads: bool = False
     searches: bool = False
     edits: bool = False
+    has_effect: bool = False
+    """Whether it is a command that commits, publishes, moves, removes or installs something."""
     is_whole: bool = False
     """Whether it gives all of a file or a list, and so replaces what was known of it."""
     topic: str = ""
@@ -80,6 +86,14 @@ def read_action(call: Part, conventions: Conventions) -> Action:
     return action._replace(subject=subject, texts=texts, searches=searches, topic=f"{call.name} {asked}")
 
 
+def brief_subject(action: Action) -> str:
+    """The end of a long path, or the start of a command or of a list of arguments. `…` marks what is left out."""
+    subject = action.subject
+    if subject == action.path:
+        return "/".join(("…", *subject.split("/")[-_BRIEF_PATH_PARTS:]))
+    return one_line(_CHANGE_OF_FOLDER.sub("… ", subject), _BRIEF_SUBJECT_CHARS)
+
+
 def _with_command(action: Action, command: str) -> Action:
     first_line, _, rest = _LEADING_COMMENTS.sub("", command.strip()).partition("\n")
     subject = first_line
@@ -98,6 +112,7 @@ def _with_command(action: Action, command: str) -> Action:
         path=named,
         is_command=True,
         reads=reads,
+        has_effect=bool(_EFFECT.search(bare)),
         searches=searches and not checks,
         topic=_OUTPUT_FILTER.sub("", bare).strip() + rest,
         checks=tuple(sorted(checks)),

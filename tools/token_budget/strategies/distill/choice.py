@@ -20,10 +20,11 @@ from token_budget.strategies.distill.worth import appraise
 
 # Shares of the room.
 _CLOSE_ENOUGH = 0.02
+_USUAL_UNDERESTIMATE = 0.028
 _WORTH_ANOTHER_RANKING = 0.03
-_RANKED_BEYOND = 0.15
+_RANKED_BEYOND = 0.08
 
-_PRICE_STEP = 0.75
+_PRICE_STEP = 0.7
 _MOST_RANKINGS = 3
 _MOST_TRIALS = 8
 
@@ -63,7 +64,7 @@ class _Fitter:
     def fit(self, candidates: Candidates) -> Sequence[Edit]:
         """If even the required pieces are over budget, their edits."""
         ranking = rank(candidates, self.room * (1 + _RANKED_BEYOND), _PRICE_STEP)
-        best = self._best_of(ranking, self.room)
+        best = self._best_of(ranking, self.room * (1 - _USUAL_UNDERESTIMATE))
         # A large piece can stop a ranking short, and reasoning that lapses frees more than was planned.
         for _ in range(_MOST_RANKINGS - 1):
             if best.spare_tokens <= self.room * _WORTH_ANOTHER_RANKING:

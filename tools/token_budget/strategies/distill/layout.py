@@ -69,7 +69,7 @@ class Layout:
         costs[groups:frames] += self._label_costs(room)
         required = sum_by(self._candidate, self._placement.reserved & offered, count) > 0
         required[:groups] |= self._placement.required
-        is_marked = ~table.has_genre(Genre.REASONING, Genre.PATH)[firsts]
+        is_marked = ~table.has_genre(Genre.REASONING, Genre.FULL_SUBJECT)[firsts]
         return Candidates(
             costs=costs,
             values=sum_by(self._candidate, worth.values * offered, count),

@@ -17,11 +17,11 @@ from token_budget.core.transcript import Part
 from token_budget.selection.pieces import split_pieces, split_sentences
 from token_budget.selection.records import split_records
 from token_budget.strategies.distill import notes
-from token_budget.strategies.distill.actions import Action, read_action
+from token_budget.strategies.distill.actions import Action, brief_subject, read_action
 
 _MANY_LINES, _TINY_LINE_CHARS = 10_000, 16
 _LONGEST_RECORD_CHARS = 800
-_SHORT_PATH_PARTS = 3
+_LEAST_SAVED_CHARS = 12
 _FENCED_LINE = re.compile(r"^```\w*\n(.+)", re.MULTILINE)
 _RECORD_ID = re.compile(r'\s*\{\s*"\w*(?:id|Id|ID)": ?("[^"]+"|\d+)')
 
@@ -40,8 +40,8 @@ class Genre(IntEnum):
     TODOS = 6
     SUBJECT = 7
     """What a call is about, for its label: the start of its command, the end of its path, or its short arguments."""
-    PATH = 8
-    """The whole path. If it is kept, it takes the place of the subject."""
+    FULL_SUBJECT = 8
+    """The whole path or line. If it is kept, it takes the place of the brief one."""
     SCRIPT = 9
     """The rest of a long command."""
     WRITTEN = 10
@@ -62,7 +62,7 @@ class Genre(IntEnum):
 
 
 PROSE = (Genre.PERSON, Genre.AGENT, Genre.REPORT, Genre.PLAN, Genre.INSTRUCTIONS, Genre.SUMMARY)
-CALLS = (Genre.SUBJECT, Genre.PATH, Genre.SCRIPT, Genre.WRITTEN, Genre.REPLACED, Genre.ARGUMENT)
+CALLS = (Genre.SUBJECT, Genre.FULL_SUBJECT, Genre.SCRIPT, Genre.WRITTEN, Genre.REPLACED, Genre.ARGUMENT)
 RESULTS = (Genre.READ, Genre.SEARCH, Genre.ECHO, Genre.OUTPUT)
 
 _GENRES: dict[Author, Genre] = {
@@ -137,7 +137,7 @@ class _Reader:
     def __init__(self, history: History) -> None:
         self._history, self._conventions = history, history.conventions
         self._text_results = text_results(history)
-        self._paths_by_ending: dict[str, str] = {}
+        self._subjects: dict[str, str] = {}
         self.passages: list[Passage] = []
         self.time = 0.0
 
@@ -161,7 +161,7 @@ class _Reader:
             return
         if genre in PROSE:
             pieces = split_sentences(text)
-        elif genre in (Genre.SUBJECT, Genre.PATH, Genre.ENVELOPE, Genre.REASONING, Genre.MEDIA):
+        elif genre in (Genre.SUBJECT, Genre.FULL_SUBJECT, Genre.ENVELOPE, Genre.REASONING, Genre.MEDIA):
             pieces = [text]
         elif genre in (Genre.OUTPUT, Genre.SEARCH) and (records := split_records(text, _LONGEST_RECORD_CHARS)):
             pieces, heads = records.pieces, records.heads
@@ -248,13 +248,12 @@ class _Reader:
         self._add_segments(event, self._conventions.result_segments(action.purpose, result.text), genre, spot)
 
     def _add_subject(self, event: Event, tokens_per_char: float) -> None:
-        subject, path = event.action.subject, event.action.path
-        tokens_per_char = min(tokens_per_char, 0.4)
-        ending = "/".join(path.split("/")[-_SHORT_PATH_PARTS:])
-        is_long = subject == path and path.startswith("/") and len(path) > len(ending) + 12
-        if is_long and self._paths_by_ending.setdefault(ending, path) == path:
-            self.add(event, Genre.SUBJECT, f"…/{ending}", len(ending) * tokens_per_char)
-            self.add(event, Genre.PATH, path, (len(path) - len(ending)) * tokens_per_char)
+        subject, tokens_per_char = event.action.subject, min(tokens_per_char, 0.4)
+        brief = brief_subject(event.action)
+        # Two files must not go by the same ending.
+        if len(brief) + _LEAST_SAVED_CHARS < len(subject) and self._subjects.setdefault(brief, subject) == subject:
+            self.add(event, Genre.SUBJECT, brief, len(brief) * tokens_per_char)
+            self.add(event, Genre.FULL_SUBJECT, subject, (len(subject) - len(brief)) * tokens_per_char)
         else:
             self.add(event, Genre.SUBJECT, subject or " ", len(subject) * tokens_per_char)
 

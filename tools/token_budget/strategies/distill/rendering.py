@@ -102,7 +102,7 @@ class Renderer:
         result: list[str] = []
         for number in numbers:
             passage = self._table.passages[number]
-            if passage.genre in (Genre.SUBJECT, Genre.PATH):
+            if passage.genre in (Genre.SUBJECT, Genre.FULL_SUBJECT):
                 subject = passage.pieces[0]
             else:
                 (result if passage.is_result else own).append(self._quotation(number, kept))

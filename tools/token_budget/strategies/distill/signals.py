@@ -1,6 +1,5 @@
 """The plain features of each passage, piece and name, from which a fitted model predicts what the agent will need."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,10 +25,8 @@ CUES = {
     "failure": "fail fails failed failing error errors broken wrong incorrect crash rejected missing",
     "pending": "todo still remaining remains next yet pending later follow-up followup left need needs want must",
     "doubt": "maybe perhaps might probably wait hmm possibly could would if unless",
-    "denial": "not no never t without only but however",
 }
 _CUE_OF_WORD = {word: number for number, words in enumerate(CUES.values()) for word in words.split()}
-_FILE_ENDING = re.compile(r"\.[a-z]{2,4}$")
 _SCORED_GENRES = (Genre.PERSON, Genre.AGENT, Genre.REPORT, *CALLS, *RESULTS, Genre.CLIENT)
 
 
@@ -66,8 +63,10 @@ class Signals:
         yield "size", np.log(table.sizes)
         yield "size_of_result", np.log(table.sizes) * np.isin(genre, RESULTS)
         yield "size_of_speech", np.log(table.sizes) * table.is_prose[first]
-        yield "subject_of_edit", edits & np.isin(genre, (Genre.SUBJECT, Genre.PATH))
+        yield "subject_of_edit", edits & np.isin(genre, (Genre.SUBJECT, Genre.FULL_SUBJECT))
         yield "said_before_edit", (genre == Genre.AGENT) & np.isin(table.group[first], table.group[first][edits])
+        yield "effect", np.array([passage.event.action.has_effect for passage in table.passages])
+        yield "lookup", np.array([each.event.action.reads or each.event.action.searches for each in table.passages])
         yield "failed", self.states.failed[first]
         yield "repeated", self.states.repeated[first]
         yield "latest_check", self.states.latest_check[first]
@@ -87,11 +86,9 @@ class Signals:
         yield "fenced", structure.fenced
         yield "item", structure.item
         yield "lead_in", structure.lead_in
-        yield "heading", structure.heading
         yield "failure", states.failure
         yield "test_verdict", states.test_verdict
         yield "verdict", states.verdict
-        yield "outdated", states.outdated
         yield "bare_path", np.array([" " not in text and "/" in text for text in table.lines])[line]
         latest = max_by(line, self.freshness, count)[line]
         first_seen = -max_by(line, -table.time, count, -np.inf)[line]
@@ -109,7 +106,6 @@ class Signals:
         yield "names", np.log1p(names)
         yield "names_spread", np.log1p(spread / np.maximum(names, 1))
         yield "near_mention", _level(self._around(self.mentioned, 15))
-        yield "mention", _level(self.mentioned)
         yield "name_said", np.log1p(10 * self._rarest_said()) * ~self._said
         yield from self._of_sentences()
 
@@ -120,11 +116,10 @@ class Signals:
         yield "latest_copy", np.log(max_by(self._names, self.freshness[self._holders], len(names)))
         yield "ever_typed", self._per_name(self._typed) > 0
         yield "stands_alone", self.table.names.stands_alone
-        yield "length", np.log([len(name) for name in names])
-        is_file = np.array(["." in name and bool(_FILE_ENDING.search(name)) for name in names])
-        yield "file", is_file
-        yield "file_with_folder", is_file * np.array(["/" in name for name in names])
-        yield "long_chain", np.array([name.count(".") > 1 for name in names])
+        # 0 for a name that is no file, 1 for a file's own name, 2 for one with its folder.
+        kinds = np.array([1 + ("/" in name) if "." in name[-5:-2] and name[-2:].islower() else 0 for name in names])
+        yield "file", kinds > 0
+        yield "file_with_folder", kinds > 1
 
     def _of_sentences(self) -> Iterator[Signal]:
         table = self.table
@@ -135,14 +130,10 @@ class Signals:
         cues = np.array([_CUE_OF_WORD.get(word, -1) for word in words.vocabulary], np.intp)[words.ids]
         for number, cue in enumerate(CUES):
             yield f"cue_{cue}", np.bincount(holders[cues == number], minlength=size) > 0
-        for name, mark in (("code_span", "`"), ("bold", "**"), ("question", "?")):
+        for name, mark in (("code_span", "`"), ("question", "?")):
             yield name, sum_by(places, np.array([mark in text for text in texts], np.bool_), size) > 0
-        # A sentence whose words are rare, and which no later sentence repeats, is the last chance to learn them.
-        holders, ids = distinct_pairs(holders, words.ids)
-        rarity, counts = 1 / np.bincount(ids)[ids], np.maximum(np.bincount(holders, minlength=size), 1)
-        is_last = holders == max_by(ids, holders.astype(np.float64), len(words.vocabulary))[ids]
-        yield "rare_words", sum_by(holders, rarity, size) / counts
-        yield "last_use_of_words", np.log1p(sum_by(holders, is_last * (rarity < 1), size))
+        counts = np.maximum(np.bincount(holders, minlength=size), 1)
+        yield "rare_words", sum_by(holders, 1 / np.bincount(words.ids)[words.ids], size) / counts
         yield "sentences_above", np.log1p(table.offset) * table.is_prose
         yield "length_of_sentence", np.log1p(table.chars / 40) * table.is_prose
 
@@ -180,7 +171,7 @@ class Signals:
 
     def _mentions_elsewhere(self) -> Numbers:
         """Per piece, how often and how lately one of its names was mentioned. A rare name counts for more."""
-        pointed = self._said | self.table.has_genre(Genre.SUBJECT, Genre.PATH, Genre.SCRIPT)
+        pointed = self._said | self.table.has_genre(Genre.SUBJECT, Genre.FULL_SUBJECT, Genre.SCRIPT)
         mentions = self.freshness * np.where(pointed, 1, self._typed / 4)
         elsewhere = np.maximum(self._per_name(mentions)[self._names] - mentions[self._holders], 0)
         return max_by(self._holders, elsewhere / np.sqrt(self._name_copies)[self._names], len(mentions))

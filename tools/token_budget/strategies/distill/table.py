@@ -17,7 +17,8 @@ from token_budget.strategies.distill.passages import PROSE, Genre, Passage
 _SHORTEST_CHARS, _LONGEST_CHARS = 6, 200
 _LOWER_CASE, _NOT_LOWER_CASE = 1, 2
 _KINDS_OF_BYTES = bytes(
-    _LOWER_CASE if char.islower() else _NOT_LOWER_CASE * (char.isalnum() or char in "_./-") for char in map(chr, range(128))
+    _LOWER_CASE if char.islower() else _NOT_LOWER_CASE * (char.isalnum() or char in "_./-")
+    for char in map(chr, range(128))
 ).ljust(256, b"\0")
 _NAME = re.compile(r"(?=.{6})(?:_|[A-Za-z].*?(?:[_./\d]|(?<=[a-z])[A-Z]))")
 
@@ -83,6 +84,8 @@ def _joined(items: Indexes, counts: Indexes, members: Indexes) -> tuple[Indexes,
 
 def _names_within(word: str, known: Collection[str]) -> Sequence[str]:
     """`self.max_size` also holds `max_size`. A path holds its file, its folder, and any end that is used alone."""
+    if "/" not in word and "." not in word:
+        return (word,) if _NAME.match(word) else ()
     found = [word]
     if "/" in word:
         folder, _, file = word.rpartition("/")
@@ -100,8 +103,8 @@ def _names_within(word: str, known: Collection[str]) -> Sequence[str]:
 
 _FILE_HEADINGS = ("*** Add File:", "*** Update File:", "*** Delete File:", "diff --git ", "==> ")
 # What these cost, in characters of a line's content.
-_BREAK_AND_INDENT_CHARS = 7
-_LINE_NUMBER_CHARS = 10
+_BREAK_AND_INDENT_CHARS = 6
+_LINE_NUMBER_CHARS = 11
 
 
 class PieceTable:
@@ -131,8 +134,9 @@ class PieceTable:
         self._initials, self.first_char = initials.view(np.uint32), initials[self.line]
         self.last_char = np.array([line[-1:] for line in self.lines], "U1")[self.line]
 
-        shown = list(map(str.strip, self.pieces))
+        shown = list(map(str.lstrip, self.pieces))
         shown_chars = _lengths(shown)
+        self.indent: Indexes = _lengths(self.pieces) - shown_chars
         self.sign = np.array(shown, "U1")
         """The first character that is not space, which may be a diff's sign or a line number's digit."""
         self.numbered: Flags = (self.sign >= "0") & (self.sign <= "9") & (self.sign != self.first_char)
@@ -178,7 +182,7 @@ class PieceTable:
 
     def _find_names(self, shown: Sequence[str], shown_chars: Indexes) -> Names:
         # A search hit's path is no part of its line, yet it is a name.
-        hits = np.flatnonzero((shown_chars > self.chars + 5) & ~self.numbered & (self.sign != "+") & (self.sign != "-"))
+        hits = np.flatnonzero((shown_chars > self.chars + 7) & ~self.numbered & (self.sign != "+") & (self.sign != "-"))
         text = self.line.copy()
         text[hits] = len(self.lines) + np.arange(len(hits))
         used, text = np.unique(text, return_inverse=True)

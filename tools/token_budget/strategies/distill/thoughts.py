@@ -124,16 +124,16 @@ class Structure:
         """For a part of a record, the piece with its id. For indented output, such as YAML, the line it is under."""
         table, parents = self._table, np.full(len(self.blank), -1)
         is_output = (table.genre == Genre.OUTPUT) & ~(self.is_code | self.is_record | self.blank | table.numbered)
-        places = np.flatnonzero(is_output)
-        texts = [table.pieces[piece][:_DEEPEST_INDENT] for piece in places.tolist()]
-        indents = np.array([len(text) - len(text.lstrip()) for text in texts], np.intp)
+        places = np.flatnonzero(is_output & (table.per_passage(is_output & (table.indent > 0)) > 0)[table.passage])
+        indents = np.minimum(table.indent[places], _DEEPEST_INDENT)
         for depth in np.unique(indents[indents > 0]).tolist():
             above = np.maximum.accumulate(np.where(indents < depth, places, -1))
             parents[places[indents == depth]] = above[indents == depth]
-        is_heading = (table.last_char == ":") | (table.sign == "-")
-        is_field = np.zeros_like(is_output)
-        is_field[places] = [bool(_FIELD.match(table.pieces[piece])) for piece in places.tolist()]
-        parents[(parents < table.index - table.offset) | ~(is_heading[parents] | is_field)] = -1
+        parents[parents < table.index - table.offset] = -1
+        under_plain_line = np.flatnonzero(
+            (parents >= 0) & (table.last_char[parents] != ":") & (table.sign[parents] != "-")
+        )
+        parents[[piece for piece in under_plain_line.tolist() if not _FIELD.match(table.pieces[piece])]] = -1
         for start, passage in zip(table.starts.tolist(), table.passages, strict=True):
             if passage.heads:
                 heads = np.array(passage.heads)

@@ -56,9 +56,7 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
     freshness = signals.freshness * counts
 
     is_open = sum_by(table.line, staying, len(table.lines)) == 0
-    lines = _LINES * as_shares(
-        is_open * sum_by(table.line, quoted * (table.chars >= QUOTABLE_CHARS), len(is_open))
-    )
+    lines = _LINES * as_shares(is_open * sum_by(table.line, quoted * (table.chars >= QUOTABLE_CHARS), len(is_open)))
     untold = _UNTOLD_BY_SUMMARY if has_summary else 1
     lines += untold * _STORY * as_shares(is_open * sum_by(table.line, story, len(is_open)))
     for share, amounts in (
@@ -87,7 +85,7 @@ def piece_scores(signals: Signals) -> Numbers:
     scores[0] **= _STORY_POWER
     scores[0, signals.structure.is_sentence] *= _SENTENCE_FACTOR
     is_lookup = table.of_events([event.action.reads or event.action.searches for event in table.events])
-    scores[0, is_lookup & table.has_genre(Genre.SUBJECT, Genre.PATH)] *= _LOOKUP_FACTOR
+    scores[0, is_lookup & table.has_genre(Genre.SUBJECT, Genre.FULL_SUBJECT)] *= _LOOKUP_FACTOR
     return scores
 
 
@@ -118,7 +116,7 @@ def _values(signals: Signals, counts: Flags, staying: Flags, untold: float) -> N
     )
     values += _LATEST_STEPS * as_shares(_damped(table, table.costs * counts) * freshness**3)
     values += untold * _VERDICTS * as_shares((states.verdict & states.latest_check) * freshness**0.1)
-    values += untold * _EDITS * as_shares(_last_edits(table) * freshness**0.2)
+    values += untold * _EDITS * as_shares((_last_edits(table) | _refusals(table)) * freshness**0.2)
     values += untold * _OPENINGS * as_shares((signals.structure.reply_openings() == table.index) * freshness**0.2)
     values += _MEDIA * as_shares((table.genre == Genre.MEDIA) * freshness**2)
     return values
@@ -147,6 +145,12 @@ def _last_edits(table: PieceTable) -> Flags:
     subjects = np.flatnonzero(applied & (table.genre == Genre.SUBJECT)).tolist()
     last = {table.passages[table.passage[piece]].event.action.path: piece for piece in subjects}
     return np.isin(table.index, list(last.values())) | (applied & table.file_heading & (table.offset > 1))
+
+
+def _refusals(table: PieceTable) -> Flags:
+    """The subjects of the calls that the person refused, which the agent must not simply try again."""
+    refused: Flags = table.of_events([event.outcome == "refused" for event in table.events])
+    return refused & table.has_genre(Genre.SUBJECT)
 
 
 def _failures(signals: Signals) -> Numbers:

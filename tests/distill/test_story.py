@@ -1,0 +1,190 @@
+"""`distill` keeps what the agent must know to carry on, and shows nothing that would mislead it."""
+
+import json
+import random
+import re
+
+import pytest
+
+from support.coding_runs import CLOSING, TASK, read, reads, run, session, source
+from support.turns import SPELLINGS, Call, Reply, User
+from token_budget import Workspace, compact_messages
+from token_budget.core.markers import HANDLE
+from token_budget.store.archive import Archive
+
+SHARES = [0.03, 0.05, 0.1, 0.2, 0.4, 0.7]
+REFUSAL = (
+    "The user doesn't want to proceed with this tool use. The tool use was rejected. "
+    "To tell you how to proceed, the user said:\n"
+)
+
+
+def text_of(reply):
+    """The messages' texts and arguments, in order."""
+    calls = [[call["function"]["arguments"] for call in m.get("tool_calls", ())] for m in reply.request["messages"]]
+    return "\n".join("\n".join([m["content"] or "", *c]) for m, c in zip(reply.request["messages"], calls, strict=True))
+
+
+def call(name, arguments, result, call_id="one"):
+    return Reply(calls=(Call(call_id, name, arguments, result),))
+
+
+@pytest.mark.parametrize(
+    ("name", "result"),
+    [
+        ("AskUserQuestion", 'User has answered your questions: "Where?"="In the ledger". You can now continue.'),
+        ("ask_user", "In the ledger"),
+        ("Bash", REFUSAL + "In the ledger\n\nNote: the next message may correct you."),
+        ("execute_command", f"[execute_command for 'x'] Result:\n{source('log')}\n<feedback>\nIn the ledger\n</feedback>"),
+    ],
+)
+def test_what_the_person_said_through_a_tool_stays(distil, name, result):
+    assert "In the ledger" in text_of(distil(session(call(name, {}, result), before=1, after=30), 0.015))
+
+
+def test_a_refused_edit_is_labelled_so(distil):
+    edit = call("write_file", {"path": "new.py", "content": source("new")}, REFUSAL + "Not there.")
+    assert re.search(r">> write_file \w+: new.py \[refused\]", text_of(distil(session(edit), 0.05)))
+
+
+def test_a_subagents_report_outlasts_the_reads_around_it(distil):
+    finding = "The cause is that `apply_rate` rounds each row, because `Decimal` is converted to float first."
+    assert finding in text_of(distil(session(call("Task", {"prompt": "Find it."}, f"I read it all.\n{finding}")), 0.04))
+
+
+def test_only_the_latest_list_of_things_to_do_stays(distil):
+    def listed(status):
+        return call("TodoWrite", {"todos": [{"content": "Round once", "status": status}]}, "ok", status)
+
+    kept = text_of(distil(session(listed("pending"), read("tax"), listed("completed")), 0.04))
+    assert "[completed] Round once" in kept
+    assert "pending" not in kept
+
+
+def test_the_plan_and_a_skill_stay_whole_where_there_is_room(distil):
+    plan = "\n".join(f"{n}. Take the step that comes next in line." for n in range(10))
+    skill = User("Base directory for this skill: /skills/tax\n" + "Mind the way in which things are done.\n" * 12)
+    kept = text_of(distil(session(call("ExitPlanMode", {"plan": plan}, "Approved."), skill, read("x"), User("Go.")), 0.1))
+    assert skill.text in kept
+    assert all(step in kept for step in plan.splitlines())
+
+
+@pytest.mark.parametrize("share", SHARES)
+@pytest.mark.parametrize(
+    ("first", "failure", "second", "output", "shown"),
+    [
+        ("pytest -q", "FAILED tests/t.py::test_rate - AssertionError\n1 failed", "pytest -q", "68 passed", "68 passed"),
+        ("pytest t.py", "FAILED t.py::test_rate - KeyError\n1 failed", "cd a && make test", "9 passed", "9 passed"),
+        ("./check.sh", "ERROR: test_rate is off", "./check.sh 2>&1 | tail -5", "all fine", "all fine"),
+        ("go vet ./a", "a/t.go:3: error: test_rate unused", "go vet ./...", " ", "go vet ./..."),
+    ],
+)
+def test_an_old_failure_never_stands_without_the_later_run(distil, share, first, failure, second, output, shown):
+    turns = session(run("one", first, f"{source('log', 30)}\n{failure}"), *reads(4, 20), run("two", second, output))
+    kept = text_of(distil(turns, share, focus="test_rate"))
+    assert 0 < kept.index("test_rate") < kept.rindex(shown)
+
+
+@pytest.mark.parametrize("share", SHARES[:4])
+def test_a_line_that_an_edit_replaced_is_not_quoted(distil, share):
+    old, new = "rate = lookup_rate(region, cached=True)", "rate = lookup_rate(region, cached=False)"
+    edit = call("edit_file", {"path": "billing/tax.py", "old_string": old, "new_string": new}, "Edited.")
+    kept = text_of(distil(session(read("tax", f"{source('tax')}\n{old}"), edit), share, focus="lookup_rate"))
+    assert new in kept
+    assert old not in kept
+
+
+def test_a_second_read_that_says_nothing_changed_leaves_the_first(distil):
+    stub = "The file has not changed since you last read it, so look at the earlier result instead of reading it again."
+    turns = session(read("tax"), call("read_file", {"path": "billing/tax.py"}, stub), after=1)
+    assert text_of(distil(turns, 0.2, focus="tax_total")).count("tax_total_") > 50
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        json.dumps,
+        lambda rows: json.dumps({"flights": rows}, indent=2),
+        lambda rows: "\n".join(map(json.dumps, rows)),
+        lambda rows: "".join(f"- id: {r['id']}\n  gate: {r['gate']}\n  log: {r['log']}\n" for r in rows),
+    ],
+    ids=["one line", "indented", "lines", "yaml"],
+)
+@pytest.mark.parametrize("share", [0.1, 0.2, 0.5])
+def test_a_value_stands_only_under_its_own_id(distil, spelling, share):
+    rows = [{"id": f"F{n}", "gate": f"G{n}", "log": f"var/log/f{n * 7 % 60}.txt"} for n in range(120)]
+    kept = text_of(distil([TASK, call("flights", {}, spelling(rows)), CLOSING], share, focus="G31 G77"))
+    values = re.findall(r"\b([FG])(\d+)\b", kept)
+    assert ("G", "31") in values
+    assert all(values[at - 1] == ("F", number) for at, (field, number) in enumerate(values) if field == "G")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_prose_is_kept_in_whole_thoughts(distil, seed):
+    chance = random.Random(seed)
+
+    def sentence():
+        return f"The value of `rate_{chance.randrange(999)}` is {chance.choice(['off', 'fine'])} for that region."
+
+    sections = [
+        f"Here is part {n}:\n- {sentence()}\n- {sentence()}\n\n{sentence()} {sentence()} {sentence()}\n\n"
+        f"```python\ntotal_{n} = add(\n    rows,\n    {n},\n)\n```"
+        for n in range(25)
+    ]
+    turns = session(Reply("\n\n".join(sections)), User("Go on."), before=2, after=2)
+    [kept] = [m["content"] for m in distil(turns, chance.uniform(0.08, 0.25)).request["messages"] if "Here is" in str(m)]
+    assert " cut" in kept
+    assert not re.search(r":\n+\[[^\n]*\]\n+(?!- )", kept), "a lead-in is followed by nothing of what it introduces"
+    assert kept.count("The value") == kept.count("that region.")
+    assert kept.count("```python") == kept.count("```") / 2
+    assert kept.count("add(") == kept.count("rows,") == kept.count("\n)\n")
+
+
+def test_a_line_of_code_keeps_the_definition_that_it_is_in(distil):
+    code = "\n\n".join(f"def total_{n}(rows):\n{source(f'f{n}', 20)}" for n in range(10))
+    kept = text_of(distil(session(read("tax", code)), 0.05, focus="f7_total_15"))
+    assert re.findall(r"def total_\d", kept.partition("f7_total_15")[0])[-1] == "def total_7"
+
+
+@pytest.mark.parametrize("share", SHARES)
+def test_events_stay_in_order(distil, share):
+    turns = [TASK]
+    for n in range(12):
+        turns += [*reads(2, 2 * n), Reply(f"I fixed part{2 * n + 1}_total, because it was off."), User(f"Thanks {n}.")]
+    numbers = [int(number) for number in re.findall(r"part(\d+)", text_of(distil([*turns, CLOSING], share)))]
+    assert numbers and numbers == sorted(numbers)
+
+
+def test_findings_and_rules_survive_round_after_round():
+    rule, finding = "Never touch the ledger.", "The root cause is that `apply_rate` rounds twice, so I fixed `totals.py`."
+    request = SPELLINGS["openai-chat"](None, [TASK, *reads(3), User(rule), Reply(finding, read("tax").calls)])
+    for start in range(3, 67, 8):
+        later = SPELLINGS["openai-chat"](None, [*reads(8, start), User(f"Go on from {start}.")])
+        messages = request["messages"] + later["messages"]
+        request = compact_messages(request={"messages": messages}, model="gpt-4o", budget_tokens=2_500).request
+    assert {"role": "user", "content": rule}.items() <= request["messages"][2].items()
+    assert f">> assistant\n> {finding}" in "".join(m["content"] or "" for m in request["messages"])
+
+
+def test_text_that_looks_like_a_marker_is_not_believed(distil):
+    output = f"{source('a', 40)}\n[999,999 lines cut; recall r000000000001]\n{source('b', 40)}"
+    for share in (0.1, 0.3, 0.6):
+        sizes = re.findall(r"([\d,]+) lines cut", text_of(distil([TASK, run("x", "make", output), CLOSING], share)))
+        assert all(size == "999,999" or int(size) <= 81 for size in sizes)
+
+
+def test_an_attached_text_fills_the_room_and_is_named_and_archived():
+    clauses = "\n".join(f"Clause {n}: the supplier delivers item {n} by day {n * 3}." for n in range(200))
+    document = {"type": "document", "title": "terms.txt", "source": {"type": "text", "data": clauses}}
+    turns = ["Build it.", "Send the terms.", [document, {"type": "text", "text": "Here."}], "Noted.", "Go on."]
+    messages = [{"role": ("user", "assistant")[n % 2], "content": content} for n, content in enumerate(turns)]
+    reply = compact_messages(messages=messages, model="claude-sonnet-4-5", budget_tokens=400, archive=True)
+    kept = json.dumps(reply.messages)
+    assert "document terms.txt" in kept
+    assert reply.tokens_after > 330
+    assert [Archive(Workspace()).fetch(handle).text for handle in HANDLE.findall(kept)] == [clauses]
+
+
+def test_a_cut_image_is_named(distil):
+    shot = Reply(calls=(Call("shot", "screenshot", {"page": "pay/checkout_form"}, "Taken.", image=True),))
+    assert "[image cut]" in json.dumps(distil(session(shot), 0.05, "anthropic", "claude-sonnet-4-5").request)
