@@ -32,7 +32,14 @@ CUTS = np.arange(0.2, 0.97, 0.06)
 LEAST_TOKENS = 5_000
 SAMPLED_UNUSED = 400
 RIDGE, STORY_RIDGE = 0.002, 0.005
-STORY_PRIORS = {"report": 0.6, "cue_cause": 0.5, "cue_decision": 0.5, "cue_finding": 0.4, "cue_change": 0.4, "cue_pending": 0.3}
+STORY_PRIORS = {
+    "report": 0.6,
+    "cue_cause": 0.5,
+    "cue_decision": 0.5,
+    "cue_finding": 0.4,
+    "cue_change": 0.4,
+    "cue_pending": 0.3,
+}
 """A few hundred facts say little about a rare signal, so its weight is drawn towards these values instead of 0."""
 ENOUGH_TOKENS = 200
 """A term whose share of the need is worth this many of the history's tokens is kept even in a deep cut."""

@@ -222,14 +222,15 @@ def test_endless_output_is_cut_to_size(output):
     assert output in reachable(reply.request)
 
 
-def test_cutting_again_merges_markers_and_keeps_their_sizes_true(distil):
+def test_cutting_again_claims_no_more_than_is_missing_and_loses_nothing(distil):
     request = distil(session(), 0.6).request
     for budget_tokens in (5_000, 3_500, 2_500):
         request = compact_messages(request=request, model="gpt-4o", budget_tokens=budget_tokens, archive=True).request
-        for name, text in results(request).items():
-            if MARKER.search(text):
-                check_gaps(text, source(name.removeprefix("read_")))
-                assert len(HANDLE.findall(text)) <= 1
+        cut_twice = [text for text in results(request).values() if "[at least " in text]
+        assert cut_twice
+        assert all(int(re.search(r"at least (\d+) lines", text)[1]) <= 60 - text.count(" = ") for text in cut_twice)
+    everything = reachable(request)
+    assert all(f"part{number}_total_{line} =" in everything for number in range(12) for line in range(60))
 
 
 @pytest.mark.parametrize("target_tokens", [1_800, 4_000], ids=["deep", "shallow"])

@@ -35,7 +35,10 @@ def call(name, arguments, result, call_id="one"):
         ("AskUserQuestion", 'User has answered your questions: "Where?"="In the ledger". You can now continue.'),
         ("ask_user", "In the ledger"),
         ("Bash", REFUSAL + "In the ledger\n\nNote: the next message may correct you."),
-        ("execute_command", f"[execute_command for 'x'] Result:\n{source('log')}\n<feedback>\nIn the ledger\n</feedback>"),
+        (
+            "execute_command",
+            f"[execute_command for 'x'] Result:\n{source('log')}\n<feedback>\nIn the ledger\n</feedback>",
+        ),
     ],
 )
 def test_what_the_person_said_through_a_tool_stays(distil, name, result):
@@ -64,7 +67,9 @@ def test_only_the_latest_list_of_things_to_do_stays(distil):
 def test_the_plan_and_a_skill_stay_whole_where_there_is_room(distil):
     plan = "\n".join(f"{n}. Take the step that comes next in line." for n in range(10))
     skill = User("Base directory for this skill: /skills/tax\n" + "Mind the way in which things are done.\n" * 12)
-    kept = text_of(distil(session(call("ExitPlanMode", {"plan": plan}, "Approved."), skill, read("x"), User("Go.")), 0.1))
+    kept = text_of(
+        distil(session(call("ExitPlanMode", {"plan": plan}, "Approved."), skill, read("x"), User("Go.")), 0.1)
+    )
     assert skill.text in kept
     assert all(step in kept for step in plan.splitlines())
 
@@ -132,7 +137,9 @@ def test_prose_is_kept_in_whole_thoughts(distil, seed):
         for n in range(25)
     ]
     turns = session(Reply("\n\n".join(sections)), User("Go on."), before=2, after=2)
-    [kept] = [m["content"] for m in distil(turns, chance.uniform(0.08, 0.25)).request["messages"] if "Here is" in str(m)]
+    [kept] = [
+        m["content"] for m in distil(turns, chance.uniform(0.08, 0.25)).request["messages"] if "Here is" in str(m)
+    ]
     assert " cut" in kept
     assert not re.search(r":\n+\[[^\n]*\]\n+(?!- )", kept), "a lead-in is followed by nothing of what it introduces"
     assert kept.count("The value") == kept.count("that region.")
@@ -156,7 +163,10 @@ def test_events_stay_in_order(distil, share):
 
 
 def test_findings_and_rules_survive_round_after_round():
-    rule, finding = "Never touch the ledger.", "The root cause is that `apply_rate` rounds twice, so I fixed `totals.py`."
+    rule, finding = (
+        "Never touch the ledger.",
+        "The root cause is that `apply_rate` rounds twice, so I fixed `totals.py`.",
+    )
     request = SPELLINGS["openai-chat"](None, [TASK, *reads(3), User(rule), Reply(finding, read("tax").calls)])
     for start in range(3, 67, 8):
         later = SPELLINGS["openai-chat"](None, [*reads(8, start), User(f"Go on from {start}.")])

@@ -122,7 +122,9 @@ def test_a_trace_is_as_long_as_asked_and_cuts_no_id_in_half(max_result_chars):
     assert all(re.fullmatch(r"order-\d{4}-ab12", word) for word in re.findall(r"[\w-]+", shown))
 
 
-@pytest.mark.parametrize("second", ["The file has not changed since you read it, so look there. " * 3, "[40 lines cut]"])
+@pytest.mark.parametrize(
+    "second", ["The file has not changed since you read it, so look there. " * 3, "[40 lines cut]"]
+)
 def test_deduplicate_keeps_the_only_copy_of_a_file(second):
     first = "\n".join(f"line {number}" for number in range(30))
     calls = [Call(str(n), "read_file", {"path": "a.py"}, text) for n, text in enumerate([first, second])]

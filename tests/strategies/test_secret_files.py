@@ -44,5 +44,7 @@ def test_a_secret_reaches_no_archive_note_or_summarizer(call, strategy):
 
 
 def test_the_marker_says_to_read_it_again():
-    [marker] = [m["content"] for m in compacted(CALLS[0], "mask_tool_results").messages if m.get("tool_call_id") == "secret"]
+    [marker] = [
+        m["content"] for m in compacted(CALLS[0], "mask_tool_results").messages if m.get("tool_call_id") == "secret"
+    ]
     assert marker == "[41 lines cut; secret files are not archived, so read it again]"

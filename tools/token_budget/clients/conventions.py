@@ -10,7 +10,7 @@ from token_budget.core.calls import arguments_of
 from token_budget.core.conventions import Author, Purpose, Segment
 from token_budget.core.markers import NOTE_OPENING
 from token_budget.core.transcript import Json, Message, Part
-from token_budget.runtime.secret_files import secret_read_by
+from token_budget.runtime.secret_files import is_secret_call, redirects_to_secret
 
 CLINE_RESULT = re.compile(r"\[([a-z_]+)(?: (?:for|to|in) (?s:.){0,4000}?)?\] Result:")
 """Opens the user text in which Cline returns a tool's output. It captures the tool's name."""
@@ -207,9 +207,14 @@ def todo_list(call: Part) -> list[str]:
     ]
 
 
-def reads_secret(call: Part) -> bool:
-    """Whether the call names a secret file, so that its result or the text that it writes may hold the secret."""
-    return secret_read_by(arguments_of(call) or call.text) is not None
+def reads_secret(call: Part, output: str) -> bool:
+    """Whether the output may hold a secret file's text."""
+    return is_secret_call(call, output)
+
+
+def writes_secret(call: Part) -> bool:
+    """For a call that names a secret file: whether its own arguments may hold that file's text."""
+    return "patch" in call.name or any(files_changed(call)) or redirects_to_secret(call.text)
 
 
 def overwrites_file(call: Part) -> bool:

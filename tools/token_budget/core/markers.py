@@ -12,6 +12,8 @@ NOTE_OPENING = "[Compacted: "
 SUMMARY = "summary"
 """In a note's first line, says that its body is a summary."""
 HANDLE = re.compile(r"\br\d{12}\b")
+CUT_LINE = re.compile(r"^\[(?:…|.{1,60} cut\b.{0,60})\]$", re.MULTILINE)
+"""A line that looks like the marker of a cut. A tool may have printed it, so what it says is not believed."""
 MARKER_TOKENS = 30
 """More than any marker of a cut costs, so that a smaller text is not worth cutting."""
 

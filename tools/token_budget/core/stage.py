@@ -24,6 +24,7 @@ from token_budget.core.groups import Group, group_messages
 from token_budget.core.history import History, Summarizer
 from token_budget.core.markers import is_note
 from token_budget.core.protection import opens_turn, turn_opening
+from token_budget.core.secret_texts import secret_texts
 from token_budget.core.tally import Meter, Tally
 from token_budget.core.transcript import Message, Transcript
 
@@ -101,13 +102,7 @@ class Stage:
 
     @cached_property
     def secrets(self) -> frozenset[str]:
-        conventions, messages, texts = self.setting.conventions, self.messages, set()
-        for group in self.groups:
-            for call_spot, result in (*group.updates, *group.exchanges):
-                if conventions.reads_secret(call := messages[call_spot.position].parts[call_spot.part]):
-                    texts.add(messages[result.position].parts[result.part].text if result else "")
-                    texts.add(call.text if any(conventions.files_changed(call)) else "")
-        return frozenset(texts - {""})
+        return secret_texts(self.messages, self.groups, self.setting.conventions)
 
     @cached_property
     def _thinking_turn(self) -> int | None:

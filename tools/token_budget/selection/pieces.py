@@ -43,7 +43,8 @@ def line_contents(pieces: Sequence[str]) -> list[str]:
 
 def split_sentences(text: str) -> list[str]:
     """Pieces that join to exactly `text`: sentences, but whole lines for code, tables and short list items."""
-    pieces, is_code = [], False
+    pieces: list[str] = []
+    is_code = False
     for line in split_pieces(text, _LONGEST_PARAGRAPH_CHARS):
         is_code ^= "```" in line and line.lstrip().startswith("```")
         if is_code or len(line) < _SHORT_LINE_CHARS or (len(line) < _LONGEST_ITEM_CHARS and _ITEM.match(line)):

@@ -176,7 +176,10 @@ class _Reader:
         history, message = self._history, self._history.messages[spot.position]
         tokens = history.tally.part_tokens[spot.position][spot.part]
         event = Event(group.id, self.time, message.role)
-        if part.kind == "reasoning":
+        if part.text in history.secrets:
+            event.speaker, event.outcome = "tool", "secret text cut"
+            self._add_segments(event, [Segment("tool", part.text)], Genre.SECRET, spot)
+        elif part.kind == "reasoning":
             is_spare = tokens > 0 and spot.position in history.spare_reasoning
             self.add(event, Genre.REASONING, part.text or " ", tokens, spot if is_spare else None)
         elif part.kind == "media":

@@ -25,7 +25,6 @@ LATER_GAP = f"[{GAP}]"
 _LEAST_CUT_TOKENS = 20
 """A smaller cut saves next to nothing after its marker."""
 _ROOM_PER_EMPTY_NOTE = 600
-_MARKER = re.compile(r"^\[(?:…|.{1,60} cut\b.{0,60})\]$", re.MULTILINE)
 _PADDING = re.compile(r"^ +(?=\d+[→\t])", re.MULTILINE)
 
 
@@ -168,8 +167,8 @@ def _size(gaps: Sequence[str], starts_inside: bool) -> str:
     lines = text.count("\n", 0, len(text) - 1) + 1
     in_lines = lines > 1 or (not starts_inside and text.endswith("\n"))
     size = markers.counted(lines, "line") if in_lines else markers.counted(len(text), "character")
-    # What looks like an earlier marker may stand for more lines, or be just text. Its own number is not trusted.
-    return f"at least {size}" if (" cut" in text or LATER_GAP in text) and _MARKER.search(text) else size
+    # An earlier marker among them may stand for many more lines.
+    return f"at least {size}" if (" cut" in text or LATER_GAP in text) and markers.CUT_LINE.search(text) else size
 
 
 def _unpadded(pieces: Sequence[str]) -> str:

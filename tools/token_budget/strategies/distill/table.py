@@ -152,10 +152,12 @@ class PieceTable:
 
     def of_passages(self, values: ArrayLike) -> NDArray[Any]:
         """Gives each piece its passage's value."""
-        return np.asarray(values).take(self.passage)
+        spread: NDArray[Any] = np.asarray(values)[self.passage]
+        return spread
 
     def of_events(self, values: ArrayLike) -> NDArray[Any]:
-        return np.asarray(values).take(self.event)
+        spread: NDArray[Any] = np.asarray(values)[self.event]
+        return spread
 
     def has_genre(self, *genres: Genre) -> Flags:
         return np.array([genre in genres for genre in Genre])[self.genre]

@@ -7,6 +7,7 @@ import re
 
 import numpy as np
 
+from token_budget.core import markers
 from token_budget.selection.words import Flags, Indexes
 from token_budget.strategies.distill.notes import GAP
 from token_budget.strategies.distill.passages import Genre
@@ -27,7 +28,9 @@ class Structure:
     def __init__(self, table: PieceTable) -> None:
         self._table = table
         self.blank: Flags = table.chars == 0
-        self.earlier_gap: Flags = (table.chars <= 3) & table.opens_with(GAP, f"[{GAP}]")
+        self.earlier_gap: Flags = (table.chars == 1) & (table.first_char == GAP)
+        bracketed = np.flatnonzero((table.first_char == "[") & (table.last_char == "]")).tolist()
+        self.earlier_gap[bracketed] = [bool(markers.CUT_LINE.match(table.lines[table.line[at]])) for at in bracketed]
         self.fence = table.is_prose & table.opens_with("```")
         fences = np.cumsum(self.fence)
         is_open = (fences - (fences - self.fence)[table.starts][table.passage]) % 2 == 1

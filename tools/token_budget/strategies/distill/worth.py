@@ -97,7 +97,7 @@ def is_content(signals: Signals) -> Flags:
 
 
 def as_shares(amounts: Numbers) -> Numbers:
-    return amounts / float(amounts.sum() or 1)
+    return np.asarray(amounts / (amounts.sum() or 1.0))
 
 
 def _weighted(signals: Iterable[Signal], table: Mapping[str, tuple[float, ...]]) -> Numbers:
