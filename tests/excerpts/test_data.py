@@ -288,3 +288,54 @@ def test_any_data_fits_its_budget_or_says_what_it_needs(excerpt, counter, record
         assert budget_tokens < 60 or view
     else:
         assert counter.count([reply])[0] <= budget_tokens
+
+
+def test_a_name_with_a_word_of_failure_is_no_failure(excerpt):
+    runs = [
+        {"id": n, "conclusion": "failure" if n == 70 else "success", "on": ("main", "fix-error")[n % 2]}
+        for n in range(2_000)
+    ]
+    assert "[1 failed, all above]" in excerpt(json.dumps(runs))
+    commits = [{"id": n, "branch": ("main", "fix-error")[n % 2]} for n in range(2_000)]
+    assert " failed" not in excerpt(json.dumps(commits))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_json_that_was_cut_off_gives_its_whole_records_and_says_so(excerpt, indent):
+    text = json.dumps({"page": 1, "jobs": jobs()}, indent=indent)
+    shown = excerpt(text[: text.index('"id": 51500')])
+    assert "cut off" in shown
+    assert "JSON: 1,500 records" in shown
+    assert '"id":51200' in shown
+
+
+def test_hits_in_one_file_keep_that_files_line_numbers(excerpt):
+    shown = excerpt("\n".join(f"{100 + 7 * n}:    def {WORDS[n % 12]}_{n}(self):" for n in range(900)))
+    assert "900 hits in one file" in shown
+    assert "  107: def cart_1(self):" in shown
+
+
+@pytest.mark.parametrize("form", ["{count:6} {path}", "{count}\t{path}", "{path}:{count}"])
+def test_counts_by_file_give_the_largest(excerpt, form):
+    counts = {f"src/{WORDS[n % 12]}/part{n}.py": 9_000 if n == 777 else n % 50 for n in range(1_500)}
+    shown = excerpt("\n".join(form.format(path=path, count=count) for path, count in counts.items()))
+    assert "Listing of 1,500 paths" in shown
+    assert "[Largest: src/batch/part777.py (9000)" in shown
+
+
+def test_a_folder_that_ls_only_names_is_not_called_empty(excerpt):
+    files = (f"-rw-r--r-- 1 me me 12 Jan  4 10:00 part{n}.txt" for n in range(900))
+    assert "vendor/" in excerpt("\n".join(["drwxr-xr-x 9 me me 4096 Jan  4 10:00 vendor", *files])).split("\n")
+
+
+def test_a_shortened_finding_keeps_its_place(excerpt):
+    findings = [
+        {
+            "code": "B9" if n == 50 else "A1",
+            "help": "x " * 2_000,
+            "filename": f"m{n % 9}.py",
+            "location": {"row": n % 60},
+        }
+        for n in range(200)
+    ]
+    assert "filename=m5.py, location.row=50, code=B9" in excerpt(json.dumps(findings))

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from token_budget.excerpts.allowance import Allowance
-from token_budget.excerpts.data.listings import by_folder, kinds_of_file, other_lines, read_listing
+from token_budget.excerpts.data.listings import listing_excerpt, read_listing
 from token_budget.excerpts.data.sections import (
     Sections,
     is_notebook,
@@ -15,6 +15,7 @@ from token_budget.excerpts.data.sections import (
 from token_budget.excerpts.data.summary import lossless_forms, summary
 from token_budget.excerpts.data.tables import Dataset, read_dataset
 from token_budget.excerpts.logs.highlights import LONGEST_LOG_LINE_CHARS, Highlights
+from token_budget.excerpts.logs.shortening import printed_lines
 from token_budget.excerpts.numbered import NumberedText
 from token_budget.excerpts.pages import displayed_lines
 
@@ -39,7 +40,7 @@ class Overview:
 
     @cached_property
     def dataset(self) -> Dataset | None:
-        return None if self._sections else read_dataset(self._text, self.lines)
+        return None if self._sections or self._printed else read_dataset(self._text, self.lines)
 
     def lossless(self, allowance: Allowance) -> str | None:
         """A form of the whole text that fits, if it is data and has one."""
@@ -48,7 +49,8 @@ class Overview:
         shortest = min(lossless_forms(self.dataset, self._text), key=len, default=None)
         return shortest if shortest and allowance.fits(shortest) else None
 
-    def excerpt(self, allowance: Allowance, heading: str = "") -> str:
+    def excerpt(self, allowance: Allowance, heading: str = "", *, has_failed: bool = False) -> str:
+        """The output of a command that `has_failed` is a log however much code it quotes."""
         if not self._text.strip():
             return allowance.fill(lambda _: "[Only white space]", 1)
         if self._sections:
@@ -56,10 +58,8 @@ class Overview:
         if self.dataset:
             return self.lossless(allowance) or summary(self.dataset, allowance, heading)
         if self._listing:
-            listing, others = self._listing
-            title = f"Listing of {len(listing):,} paths, by folder with its number of files. {kinds_of_file(listing)}"
-            return by_folder(listing, allowance, f"{heading}[{title.rstrip('. ')}{other_lines(others)}]")
-        if self._highlights.is_log:
+            return listing_excerpt(*self._listing, allowance, heading)
+        if has_failed or self._highlights.is_log:
             return self._highlights.excerpt(allowance, heading)
         return Highlights(NumberedText.of_lines(self.lines)).outline(allowance, heading)
 
@@ -77,4 +77,8 @@ class Overview:
 
     @cached_property
     def _highlights(self) -> Highlights:
-        return Highlights(NumberedText.of_lines(self.lines, LONGEST_LOG_LINE_CHARS))
+        return Highlights(NumberedText.of_lines(self._printed or self.lines, LONGEST_LOG_LINE_CHARS))
+
+    @cached_property
+    def _printed(self) -> list[str] | None:
+        return printed_lines(self.lines)

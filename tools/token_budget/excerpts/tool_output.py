@@ -121,4 +121,4 @@ def _shrunken(
     if could_stay and (overview.has_structure or not (overview.is_log if is_log is None else is_log)):
         return None
     heading = f"[token-budget: an excerpt of {tokens:,} tokens of output. For the rest, recall {handle}]\n"
-    return overview.excerpt(Allowance(counter, settings.budget_tokens), heading)
+    return overview.excerpt(Allowance(counter, settings.budget_tokens), heading, has_failed=bool(is_log))

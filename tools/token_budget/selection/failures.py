@@ -30,7 +30,7 @@ _CODE = re.compile(r"""^\W*\d*\s*(?:#|//|raise |throw |return )|\w\(f?["']""")
 
 
 def is_failure(line: str) -> bool:
-    """Whether the line reports a failure. LoadedHistory code that merely raises or handles errors does not."""
+    """Whether the line reports a failure. Source code that merely raises or handles errors does not."""
     if not line.isascii() and not _CODE.search(line) and _REPORT_CJK.search(line):
         return True
     return bool(_FAILURE_WORD.search(line.lower()) and _REPORT.search(line))

@@ -16,6 +16,8 @@ _MOST_LEVELS = 8
 _LEAST_ITEMS, _LEAST_ENTRIES = 4, 12
 _OPENING = re.compile(r"""(?:[^\n]{0,200}\n){0,6}?[ \t]*(?=\{\s*["}]|\[\s*[\[{"])""")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
+NEXT_CONTAINER = re.compile(r'[\s,]*(?:"[^"\n]*"\s*:\s*)?(?=[\[{])')
+"""What lies between a value and a list or object that follows it."""
 _COLON = re.compile(r"\s*:\s*")
 # From the surest name of a record's id to the least sure.
 _ID_KEYS = tuple(map(re.compile, (r"(?i)_?id|uuid|key|number", r".*(?:[_.-]id|Id|ID)", r"(?i).*name|title|path|sha")))
@@ -113,7 +115,6 @@ class _Splitter:
     """Moves through the text once. A piece ends after its comma and line feed."""
 
     _ENDING = re.compile(r",?(?:[ \t\r]*\n)?")
-    _NEXT_CONTAINER = re.compile(r'[\s,]*(?:"[^"\n]*"\s*:\s*)?(?=[\[{])')
 
     def __init__(self, text: str, longest_chars: int) -> None:
         self._text, self._longest_chars = text, longest_chars
@@ -142,7 +143,7 @@ class _Splitter:
 
     def add_unfinished(self, level: int) -> None:
         """The whole values inside a list or object that was cut off."""
-        if level < _MOST_LEVELS and (opening := self._NEXT_CONTAINER.match(self._text, self.position)):
+        if level < _MOST_LEVELS and (opening := NEXT_CONTAINER.match(self._text, self.position)):
             first, start = len(self.records.pieces), self.position
             inside = list(members(self._text, opening.end()))
             self._add_piece(opening.end() + 1)

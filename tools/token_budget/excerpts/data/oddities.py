@@ -26,6 +26,7 @@ _BAD_STATE = re.compile(
     r"|unreachable|invalid|exited \([1-9])"
 )
 _STATE_KEY = re.compile(r"(?i)stat(?:us|e)|phase|result|outcome|conclusion|level|severity|reason|health")
+_NAME_KEY = re.compile(r"(?i)name|title|branch|ref|path|file|label|tag|subject|author|url")
 _ERROR_KEY = re.compile(
     r"(?i)(?:last_?)?(?:err(?:ors?)?|exception|fail(?:ed|ures?))(?:_?(?:message|msg|count|code|reason)s?)?"
 )
@@ -58,9 +59,10 @@ def oddities(table: Table) -> Oddities:
         sum(len(column.rows) < table.size for column in table.columns.values())
         <= _MOST_OPTIONAL_FIELDS + len(table.columns) / 4
     )
+    has_state = any(_STATE_KEY.search(path.rpartition(".")[2]) for path in table.columns)
     for path, column in table.columns.items():
         checkpoint("Comparing records")
-        field = _Field(path, column, table.size, is_regular=is_regular)
+        field = _Field(path, column, table.size, is_regular=is_regular, may_be_state=not has_state)
         interest = 0.1 if field.is_categorical else 0.0
         seen: Counter[Hashable] = Counter()
         for row, value, sort, score in field.oddities():
@@ -111,9 +113,11 @@ def _id_path(table: Table) -> str | None:
 
 
 class _Field:
-    def __init__(self, path: str, column: Column, size: int, *, is_regular: bool) -> None:
+    def __init__(self, path: str, column: Column, size: int, *, is_regular: bool, may_be_state: bool) -> None:
+        """`may_be_state` lets a field with any name say that a record failed, as no other is named for that."""
         self._is_regular = is_regular
         self._name, self._column, self._size = path.rpartition(".")[2], column, size
+        self._may_be_state = may_be_state and not _NAME_KEY.search(self._name)
         self._counts = Counter(column.values)
         self._rare_count = max(1.0, _RARE_SHARE * len(column.values))
         usual = sum(count for count in self._counts.values() if count > self._rare_count)
@@ -190,7 +194,7 @@ class _Field:
                 (_CODE_KEY.fullmatch(name) and len(text) == 3 and text[0] in "45")
                 or (_EXIT_KEY.fullmatch(name) and text != "0")
             )
-        is_state = _STATE_KEY.search(name) or len(text) <= _LONGEST_STATE_CHARS  # Rather than a title about errors.
+        is_state = _STATE_KEY.search(name) or (self._may_be_state and len(text) <= _LONGEST_STATE_CHARS)
         return bool(is_state) and bool(_BAD_STATE.search(text))
 
 

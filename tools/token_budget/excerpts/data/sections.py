@@ -21,7 +21,7 @@ _SHORTEST_NAME_CHARS = 50
 _FILE = r"(?:[A-Z]:)?(?=[^:]*[./\\]|[A-Z][a-z]+file:|[A-Z]+:\d)(?![^:/\\]* )[^\s:\"'\[{(<=][^:\t=\"]{0,300}?"
 _HIT = re.compile(rf"({_FILE}):(?!//)(?:(\d+):)?(.*)")
 _CONTEXT = re.compile(r"--$|[^\s:]+?-\d+-|\d+-")
-_NUMBERED = re.compile(r"(\d+):(.*)")
+_NUMBERED = re.compile(r"(\d{1,9}):(.*)")
 # Compilers and linters write their findings like hits, and a clock's time looks like a line number.
 _NOT_A_HIT = re.compile(r"(?:\d+:)? (?:(?:fatal )?error|warning|note|[A-Z]{1,3}\d{3,4})\b|\d\d(?:[.,]\d+|Z| |$)|:\w")
 _COMMIT = re.compile(r"(?:[*|\\/] +)*commit ([0-9a-f]{7,64})\b(.*)")
@@ -81,11 +81,8 @@ class Sections:
         if len(items) < allowance.budget_tokens and allowance.fits(with_details(1)):
             return allowance.fill(with_details, min(len(turns), allowance.budget_tokens) + 1)
         if self.are_files:
-            return by_folder(
-                {item.name: item.note for item in items},
-                allowance,
-                f"{opening[:-1]}. By folder, with its number of files]",
-            )
+            notes = {item.name: item.note for item in items}
+            return by_folder(notes, allowance, f"{opening[:-1]}. By folder, with its number of files]")
         most = min(len(items), allowance.budget_tokens) + 1
         fitting = filter(allowance.fits, (names_only(most, chars) for chars in (90, 65)))
         return next(fitting, None) or allowance.fill(names_only, most)
@@ -94,6 +91,8 @@ class Sections:
 def read_hits(lines: Sequence[str]) -> Sections | None:
     """As from `grep -r` or `rg`, with each file's name on its hits or above them."""
     said = [line for line in sample_of(lines) if line and not _CONTEXT.match(line)]
+    if said and all(map(_NUMBERED.match, said)):
+        return _hits_of_one_file(lines)
     is_grouped = (
         len(lines) > 1
         and not _HIT.match(lines[0])
@@ -125,6 +124,16 @@ def read_hits(lines: Sequence[str]) -> Sections | None:
         f"Search: {counted(sum(map(len, files.values())), 'hit')} in {counted(len(files), 'file')}{other_lines(others)}"
     )
     return Sections(title, [Section(name, f"{len(hits):,}", hits) for name, hits in files.items()], are_files=True)
+
+
+def _hits_of_one_file(lines: Sequence[str]) -> Sections | None:
+    """`grep -n` names no file then. Unlike times or counts, its line numbers only go up."""
+    hits = [hit for hit in map(_NUMBERED.match, lines) if hit]
+    if any(int(first[1]) >= int(second[1]) for first, second in pairwise(hits)):
+        return None
+    details = [f"{hit[1]}: {_detail(hit[2])}" for hit in hits]
+    span = Section(f"Its lines {hits[0][1]} to {hits[-1][1]}", "", details)
+    return Sections(f"Search: {counted(len(hits), 'hit')} in one file", [span])
 
 
 def read_changes(lines: Sequence[str]) -> Sections | None:
@@ -177,11 +186,7 @@ def _changed_files(lines: Sequence[str], start: int, stop: int) -> Iterator[Sect
         ]
         named = [re.sub(r"^[ab]/", "", name) for name in names if name != "/dev/null"]
         name = named[-1] if named else lines[first].rpartition(" b/")[2]
-        changed = [
-            line[:_DETAIL_CHARS] + CUT * (len(line) > _DETAIL_CHARS)
-            for line in lines[hunks:end]
-            if line.startswith(("+", "-", "@@"))
-        ]
+        changed = [_shortened(line) for line in lines[hunks:end] if line.startswith(("+", "-", "@@"))]
         added, removed = (sum(line.startswith(sign) for line in changed) for sign in "+-")
         changes = [found[found.lastindex or 0] for found in map(_FILE_CHANGE.match, lines[first:hunks]) if found]
         yield Section(name, ", ".join([f"+{added} -{removed}", *changes]), changed, first + 1)
@@ -207,11 +212,7 @@ def read_notebook(text: str) -> Sections | None:
 
 def _cell(number: int, cell: dict[str, Any]) -> Section:
     def lines_of(text: str | list[str]) -> list[str]:
-        return [
-            line[:_DETAIL_CHARS] + CUT * (len(line) > _DETAIL_CHARS)
-            for line in displayed_lines("".join(text))
-            if line.strip()
-        ]
+        return [_shortened(line) for line in displayed_lines("".join(text)) if line.strip()]
 
     notes, printed = [cell["cell_type"]], []
     errors = [output for output in cell.get("outputs", ()) if output["output_type"] == "error"]
@@ -228,5 +229,8 @@ def _cell(number: int, cell: dict[str, Any]) -> Section:
 
 
 def _detail(line: str) -> str:
-    line = line.strip()
+    return _shortened(line.strip())
+
+
+def _shortened(line: str) -> str:
     return line[:_DETAIL_CHARS] + CUT * (len(line) > _DETAIL_CHARS)

@@ -17,6 +17,9 @@ _FIRST_RECORDS, _ODD_RECORDS = 3, 8
 _RECORD_CHARS = (2_500, 800, 300, 160)
 """A longer record is shown by its id and its telling fields. The first limit is used under which the odd ones fit."""
 _MOST_LEVELS = 20
+_NAME_OR_PLACE = re.compile(
+    r"(?i)(?:metadata\.)?name|file(?:_?(?:name|path))?|path|(?:location\.|start\.)?(?:line|row)"
+)
 _WHITE_SPACE = re.compile(r'("(?:[^"\\]++|\\.)*+")|\s+')
 _FRACTION = re.compile(r"(?<=[:,\[])-?\d+(?:\.\d+(?:[eE][-+]?\d+)?|[eE][-+]?\d+)(?=[,\]}])")
 
@@ -151,7 +154,7 @@ class _TableView:
         if len(source) <= most_chars:
             return f"{place}:\n{source}" if "\n" in source else f"{place}: {source}"
         fields = table.fields(row)
-        names = [pair for pair in fields if pair[0] == found.id_path or pair[0] in ("name", "metadata.name")]
+        names = [pair for pair in fields if pair[0] == found.id_path or _NAME_OR_PLACE.fullmatch(pair[0])]
         parts = [f"{path}={shown_value(value, 200)}" for path, value in [*names, *reasons[:6]]]
         room = 0.7 * most_chars - sum(map(len, parts))
         for path, value in sorted(fields, key=lambda pair: pair[0].count(".")):

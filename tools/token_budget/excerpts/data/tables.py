@@ -13,6 +13,7 @@ from typing import Any
 
 from token_budget.core.progress import checkpoint
 from token_budget.selection.records import (
+    NEXT_CONTAINER,
     YAML_LINE,
     Value,
     are_records,
@@ -26,6 +27,9 @@ from token_budget.selection.sampling import sample_of
 
 Fields = list[tuple[str, Any]]
 """A record's plain values by their paths, such as `status.phase` or `ports[].name`."""
+
+Row = tuple[range, Sequence[str]]
+"""The indexes of a record's lines, and its cells."""
 
 KEY = "(key)"
 """The path of the name under which an object holds a record."""
@@ -109,8 +113,10 @@ def minified(data: Any) -> str:
 
 def _read_json(text: str, start: int) -> Dataset | None:
     values = list(values_from(text, start))
-    outer = text[:start] + text[values[-1].stop :] if values else text
-    if not values or len(outer) > min(_MOST_OUTER_CHARS, len(text) / 4):
+    if not values:
+        return _read_cut_json(text, start)
+    outer = text[:start] + text[values[-1].stop :]
+    if len(outer) > min(_MOST_OUTER_CHARS, len(text) / 4):
         return None
     outer_lines = [line for line in outer.split("\n") if line.strip()]
     if len(values) > 1:
@@ -135,6 +141,25 @@ def _read_json(text: str, start: int) -> Dataset | None:
 
     outer_json = without_tables(values[0], "", 0)
     return Dataset("JSON", tables, outer_lines, None if isinstance(outer_json, str) else outer_json)
+
+
+def _read_cut_json(text: str, start: int) -> Dataset | None:
+    """The whole records of the list or object in which the JSON breaks off, as after `head` or a client's limit."""
+    for _ in range(_MOST_LEVELS):
+        inside = list(members(text, start))
+        stop, sizes = inside[-1].stop if inside else start + 1, [each.stop - each.start for each in inside]
+        if sum(sizes) > len(text) / 2:
+            if not are_records(sizes, is_list=text[start] == "["):
+                return None
+            line = text.count("\n", 0, stop) + 1
+            note = (
+                f"[The JSON is cut off or broken in line {line:,} or soon after. Only the records before are counted]"
+            )
+            return Dataset("JSON", [_json_table(text, inside, "")], [note, *text[stop:].strip().split("\n")[-2:]])
+        if not (opening := NEXT_CONTAINER.match(text, stop)):
+            return None
+        start = opening.end()
+    return None
 
 
 def _json_table(text: str, values: list[Value], name: str) -> Table:
@@ -257,12 +282,13 @@ def _read_delimited(lines: Sequence[str]) -> Dataset | None:
     return None
 
 
-def _csv_rows(lines: Sequence[str], first: int, delimiter: str) -> Iterator[tuple[range, list[str]]]:
+def _csv_rows(lines: Sequence[str], first: int, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(lines[first:], delimiter=delimiter, quoting=csv.QUOTE_NONE if delimiter in "|\t" else 0)
     start = first
     for cells in reader:
         if cells and not (delimiter == "|" and _RULE.fullmatch(lines[start])):
-            yield range(start, first + reader.line_num), [cell.strip() for cell in cells] if delimiter == "|" else cells
+            # Tuples, since the garbage collector would search so many lists again and again.
+            yield range(start, first + reader.line_num), tuple(map(str.strip, cells) if delimiter == "|" else cells)
         start = first + reader.line_num
 
 
@@ -295,17 +321,17 @@ def _read_aligned(lines: Sequence[str]) -> Dataset | None:
     return _text_table("Table", lines, first, names, rows) if is_header else None
 
 
-def _is_header(names: list[str], rows: list[list[str]]) -> bool:
+def _is_header(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
     """The first line of a log may look like one, but its words come again below."""
     repeats = sum(bool(name.strip()) and name == cell for row in rows for name, cell in zip(names, row, strict=False))
     return len(set(names)) >= len(names) - 1 and repeats <= len(rows) / 20
 
 
 def _text_table(
-    format_name: str, lines: Sequence[str], header: int | None, names: list[str], rows: list[tuple[range, list[str]]]
+    format_name: str, lines: Sequence[str], header: int | None, names: Sequence[str], rows: Sequence[Row]
 ) -> Dataset:
     def columns() -> dict[str, Column]:
-        every_row, cells = list(range(len(rows))), zip_longest(*(row[: len(names)] for _, row in rows), fillvalue="")
+        every_row, cells = list(range(len(rows))), zip_longest(*(row for _, row in rows), fillvalue="")
         return {name: Column(every_row, list(values)) for name, values in zip(names, cells, strict=False) if name}
 
     table = Table(

@@ -1,5 +1,6 @@
 """Finds the failed tests of a log, and the lines that say why something failed."""
 
+import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
@@ -24,7 +25,11 @@ _EXPLANATION = 0.6
 _AS_EXPLANATION = {LineKind.LOCATED: 1.4, LineKind.LOGGED_ERROR: 0.5}
 _SURVIVED = {LineKind.DIAGNOSTIC: 0.9, LineKind.EXCEPTION: 0.22, LineKind.LOGGED_ERROR: 0.05}
 """How likely a cause an error is if tests went on passing after it. Tests that pass log errors too."""
+_CRASH = re.compile(r"panic: |fatal error: |WARNING: DATA RACE|.{0,300}Fatal Python error:")
+"""No test survives one, though those in other processes go on passing."""
 _TRACEBACK = "Traceback ("
+_GO_FAILURE = re.compile(r"\s*--- FAIL: (\S+)")
+_GO_TURN = re.compile(r"=== (?:RUN|CONT|NAME) +(\S+)")
 
 
 class Failures:
@@ -45,6 +50,7 @@ class Failures:
         reach = min(_LONGEST_REPORT_LINES, max(16, 8 * most // (1 + len(self.titles))))
         self.explained = {title for title in self.titles if self._read_report(title, reach)}
         """The titles that have a cause beside them, unlike those in a summary."""
+        self._read_go_turns()
         self._read_errors()
         self._read_unknown_reports()
 
@@ -83,6 +89,18 @@ class Failures:
             report += takewhile(lambda index: self._log.kind(index) not in BOUNDARIES, self.alarms[start:stop])
         return report
 
+    def _read_go_turns(self) -> None:
+        """`go test -v` prints what a subtest or a parallel test says while it runs, far above its `--- FAIL`."""
+        log = self._log
+        failed = {found[1]: title for title in self.titles if (found := _GO_FAILURE.match(log.text(title)))}
+        turns = enumerate(map(_GO_TURN.match, log.lines)) if failed else ()
+        own_turns = [(index, failed[turn[1]]) for index, turn in turns if turn and turn[1] in failed]
+        for index, title in own_turns[-len(self.alarms) :]:
+            said = list(log.neighbours(index, 1, _LONGEST_REPORT_LINES))
+            # A test's last message is the likeliest to be the one that failed it.
+            located = (near for near in reversed(said) if log.kind(near) is LineKind.LOCATED)
+            self._explain(located, _EXPLANATION, title, most=2)
+
     def _explain(self, near: Iterable[int], likelihood: float, title: int | None, most: int = 3) -> bool:
         """With no word of failure to go by, the first uncommon messages are the likeliest cause."""
         log = self._log
@@ -101,7 +119,8 @@ class Failures:
         errors.update(self._end_of_traceback(index) for index in self.alarms if _TRACEBACK in log.text(index))
         later_wordings: set[str] = set()
         for index in sorted(errors - self.title_of.keys(), reverse=True):
-            kind, survived = log.kind(index), index < log.last_success
+            kind = log.kind(index)
+            survived = index < log.last_success and not _CRASH.match(log.text(index))
             likelihood = _SURVIVED.get(kind, 0.2) if survived else 1.0
             if kind is not LineKind.DIAGNOSTIC:
                 later = len(later_wordings)

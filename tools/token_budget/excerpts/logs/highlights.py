@@ -51,6 +51,8 @@ class Highlights:
         lines, kinds = list(map(log.text, sample)), Counter(map(log.kind, sample))
         if sum(line.lstrip().startswith("<") for line in lines) > len(lines) / 2:
             return False
+        if kinds[LineKind.SUCCESS] > len(lines) / 10:
+            return True
         if kinds[LineKind.SOURCE] + sum(bool(_HEADING.match(line)) for line in lines) > len(lines) / 25:
             # Compilers quote code too, among their own lines.
             return self._has_prefixes or sum(kinds[kind] for kind in (LineKind.WARNING, *ERRORS)) > len(lines) / 12
@@ -75,7 +77,9 @@ class Highlights:
     def outline(self, allowance: Allowance, heading: str) -> str:
         """The opening, the headings and the ending, with any line that reports an error."""
         log, numbered, most = self._log, self._numbered, shortlist_size(allowance)
-        priorities = {index: _ERROR * likelihood for index, likelihood in Failures(log, most // 8).causes.items()}
+        causes = Failures(log, most // 8).causes
+        # The line above an error may say whose it is, as in a JUnit report.
+        priorities = {max(0, index - above): _ERROR * causes[index] for above in (1, 0) for index in causes}
         for index, piece in enumerate(numbered.pieces[: 20 * most]):
             if _HEADING.match(piece):
                 priorities[index] = _HEADING_PRIORITY / (2 if piece.startswith(" ") else 1)

@@ -72,7 +72,7 @@ _ERROR_LEVEL = re.compile(
 _TROUBLE = re.compile(
     r"""(?i:(?<![\w/.-])(?:errors?|fail(?:s|ed|ure)?|denied|refused|cannot|can't|could\ ?n[o']t|unable|not\ found
              |missing|invalid|unexpected|mismatch|conflicts?|timed\ out|killed|aborted|segfault)(?![\w/=-]|\.\w))
-      | status\W{1,3}5\d\d\b""",
+      | status\W{1,3}5\d\d\b | ❌""",
     re.VERBOSE,
 )
 _PLACE_OF_MESSAGE = r"[\w./\\:@+~$-]+\.\w+(?::\d+(?::\d+)?|:\[\d+,\d+\]|\(\d+(?:,\d+)?\))"
@@ -110,18 +110,19 @@ _PATTERNS = {
     ),
     LineKind.DIAGNOSTIC: (
         rf"\s*{_PLACE_OF_MESSAGE} ?[:-] (?:(?:fatal )?[Ee]rror\b|[A-Z]{{1,3}}\d{{3,4}} |undefined:)",
+        rf"{_PLACE_OF_MESSAGE}: [EF]\d{{4}}:",  # Pylint
         r"\s*\d+:\d+ +error |error\[\w+\]:|\S+\.go:\d+:\d+: \S|e: \S+\.kts?",  # ESLint, Rust, Go and Kotlin
         r".*(?:undefined (?:reference to|symbol)|multiple definition of)|CMake Error|configure: error",
     ),
     LineKind.EXCEPTION: (
         r"\s*(?:[\w$]++(?:\.|::))*[\w$]*(?:Error|Exception)(?:$|(?: \[\w+\])?:)",
         r"\s*(?:[a-z_][\w$]*+\.)+[A-Z][\w$]+: \S|\s*Caused by:|Exception in thread|Execution failed for",
-        r"\s*(?:panic|[Ff]atal (?:Python )?error|thrown):|\s*assertion\b.*\bfailed|\S+:\d+: Failure$",
+        r"\s*(?:panic|[Ff]atal error|thrown):|\s*assertion\b.*\bfailed|\S+:\d+: Failure$",
         r"\W*(?:nothing provides|Problem(?: \d+)?:|No match(?:ing package)? |Hunk .*FAILED)",  # dnf and patch
-        r".*(?:Sanitizer:|DATA RACE)|curl: \(\d+\)",
+        r".*(?:Sanitizer:|DATA RACE)|curl: \(\d+\)|\s*<(?:failure|error) ",
     ),
     LineKind.TITLE: (
-        r"\s*(?:[●✕✖✗✘×] (?!Console)|(?:--- )?FAIL\b|not ok |\d+\) \S|FAILED:? \S|Failed \S+ \[)",
+        r"\s*(?:[●✕✖✗✘×] (?!Console)|(?:--- |=== )?FAIL\b|not ok |\d+\) \S|FAILED:? \S|Failed \S+ \[)",
         r"\s*\[ *FAIL(?:ED)? *\] \D",  # GoogleTest and Ginkgo
         r"_+ (?!_ |coverage:|summary )\S.* _+$|ERROR \S+(?:::|\.py\b)|.*\] (?:FAILED|ERROR) \S+::",  # pytest
         r"ERROR: \w+ \([\w.]+\)|.*(?:::\S+|\.\.\.) (?:FAIL|FAILED|ERROR)\b|.* FAILED(?: \*+)?$|.*\.\.\.Failed$",
@@ -129,9 +130,10 @@ _PATTERNS = {
         r".*<<< (?:FAILURE|ERROR)|  \w+\([\w.$]+\)(?::|$)|  [A-Z]\w+[.>][\w.>]+:\d+\b",  # Maven
         r".*\*\*\*(?:Failed|Exception|Timeout)|\s+\d+ - \S+ \([A-Z][\w ]+\)$|\s*\d+/\d+ .* FAIL\b",  # CTest and Meson
         r"# +Failed test ",  # Perl
+        r"(?:test )?(?=\S*[_./])(?=\S*(?:test|spec))\S+ (?:failed|timed out)\b",
     ),
     LineKind.WARNING: (
-        rf"\s*(?:{_PLACE_OF_MESSAGE} ?[:-] |\d+:\d+ +|[\w.+-]+: )?(?:[Ww]arning|note|hint|\w+Warning)\b",
+        rf"\s*(?:{_PLACE_OF_MESSAGE} ?[:-] |\d+:\d+ +|[\w.+-]+: )?(?:[Ww]arning|note|hint|\w+Warning|[CRW]\d{{4}})\b",
         r"npm (?:WARN|warn)|In file included from|.*: In (?:member )?function|\s+(?:inlined )?from \S+[:,]$",
     ),
     LineKind.FRAME: (
@@ -140,7 +142,7 @@ _PATTERNS = {
         r"\S+: +required from here",  # Where a C++ template was used
     ),
     LineKind.SOURCE: (
-        r"\s*+>?\s*+\d* ?\|(?!\s*\^+ \w| >>>)|\s+self\.",
+        r"\s*+>?\s*+\d* ?[|│](?!\s*\^+ \w| >>>)|\s+self\.",
         r"""\s*(?:raise|throw|except|catch|def|class|return|with|if|import|from|assert(?! [-\d'"\[{])|const|let) """,
     ),
     LineKind.COMMAND: (
@@ -189,6 +191,8 @@ def kind_of(line: str) -> LineKind:
 
 
 def _untagged_kind(start: str, line: str) -> LineKind:
+    if "Fatal Python error:" in start:  # A crash is printed into whatever line was being written.
+        return LineKind.EXCEPTION
     for kind, pattern in _COMPILED.items():
         if pattern.match(start) and not (kind is LineKind.COMMAND and _ERROR_LEVEL.match(start)):
             return kind

@@ -24,6 +24,7 @@ from token_budget.excerpts.logs.lines import (
 )
 from token_budget.excerpts.logs.log import Log
 from token_budget.excerpts.logs.rarity import FREQUENT_LINES
+from token_budget.excerpts.logs.stacks import frames_of, is_quoted_by_library_frame, own_frames
 
 ESSENTIAL = 0.4
 """Lines are shortened to make room for all of this priority."""
@@ -42,19 +43,15 @@ _SAME_CAUSE = 0.06
 """The share of its priority that a cause keeps if another test failed with it too."""
 
 _RECURRING_DIAGNOSTICS = 8
+_LONGEST_DIFF_LINES = 3_000
 _SHARE_AS_CONTEXT = dict.fromkeys((*MESSAGES, LineKind.TITLE, LineKind.TALLY, LineKind.EXIT), 1.0) | {
     LineKind.SOURCE: 0.4,
     LineKind.COMMAND: 0.3,
     LineKind.WARNING: 0.25,
     LineKind.CHATTER: 0.2,
 }
-_LIBRARY = re.compile(
-    r"node_modules|(?:site|dist)-packages|node:|/lib/(?:python|ruby)|<frozen|/rustc/|/pkg/mod/|/src/(?:runtime|testing)/"
-    r"|\bat (?:java|jdk|sun|junit|scala|kotlin|System|org\.(?:junit|apache\.maven|gradle|hamcrest|codehaus))\b"
-)
-_HAS_LINE_NUMBER = re.compile(r"(?::|line )\d")
-_FRAME_ABOVE = re.compile(r"\s*File |\S+: +required from here")
 _ROW_OF_FILE = re.compile(r" +\d+:\d+ ")  # ESLint names the file once, above its rows.
+_IN_DIFF = re.compile(r"[-+ @]")
 _QUOTED_NAME = re.compile(r"""[`'‘"]([A-Za-z_][\w:.]{3,})['’`"]""")
 _FILE_AND_LINE = re.compile(r"(?<![\w-])([\w-]+\.\w+)[:(]\[?\d+")
 _FIRST_WORD = re.compile(r"[^_/\[\s\d]*")
@@ -76,7 +73,7 @@ def line_priorities(log: Log, failures: Failures) -> dict[int, float]:
     near = (*_around_causes(log, causes), *_lead_ups(log, exits))
     others = ((index, each) for index, each in near if index not in failures.causes and index not in failures.titles)
     rated += discount.apply(others, 0.7).items()
-    rated += (*_edges(log, has_causes=has_causes), *_odd_lines(log, has_causes=has_causes))
+    rated += (*_closing_diffs(log), *_edges(log, has_causes=has_causes), *_odd_lines(log, has_causes=has_causes))
     least = _LEAST_BESIDE_CAUSES if has_causes or log.step_commands else _LEAST
     return {index: priority for index, priority in _highest(rated).items() if priority >= least}
 
@@ -146,7 +143,8 @@ def _titles(log: Log, failures: Failures, causes: Mapping[int, float]) -> Rated:
         else:
             seen.update((name, word, test))
             share = seen[word] ** -0.25 / seen[test] ** 0.5
-        yield title, _TITLE * share * log.weight(title)
+        has_place_above = log.kind(title - 1) is LineKind.LOCATED and title - 1 not in failures.causes  # As in Biome.
+        yield from ((index, _TITLE * share * log.weight(title)) for index in range(title - has_place_above, title + 1))
 
 
 def _verdicts(log: Log, alarms: list[int]) -> Rated:
@@ -172,7 +170,8 @@ def _warnings(log: Log, failures: Failures, causes: Mapping[int, float]) -> Rate
 
 def _fading(log: Log, indexes: Iterable[int], priority: float, halving_lines: float) -> Rated:
     """Less for each line further on. What says nothing is passed over."""
-    for distance, index in enumerate(index for index in indexes if log.kind(index) in _SHARE_AS_CONTEXT):
+    telling = (n for n in indexes if log.kind(n) in _SHARE_AS_CONTEXT and not is_quoted_by_library_frame(log, n))
+    for distance, index in enumerate(telling):
         share = _SHARE_AS_CONTEXT[log.kind(index)] * (0.15 if log.routine[index] else 1)
         yield index, priority * share / (1 + distance / halving_lines)
 
@@ -185,24 +184,20 @@ def _around_causes(log: Log, causes: Mapping[int, float]) -> Rated:
         yield from _fading(log, filter(log.compares, after[:8]), 0.5 * scale, 4)
         yield from _fading(log, after[:12], 0.16 * scale, 3)
         yield from _fading(log, before, 0.14 * scale, 2)
-        for depth, frame in enumerate(_own_frames(log, after, before)):
-            yield frame, 0.4 * scale / (1 + 3 * depth)
+        yield from _by_depth(frames_of(log, cause), 0.4 * scale)
         if _ROW_OF_FILE.match(log.text(cause)):
             above = range(cause, max(-1, cause - 4_000), -1)
             yield next((index for index in above if not _indentation(log.text(index))), cause), causes[cause]
+
+
+def _by_depth(frames: list[list[int]], priority: float) -> Rated:
+    return ((index, priority / (1 + 2 * depth)) for depth, lines in enumerate(frames) for index in lines)
 
 
 def _indented_below(log: Log, cause: int) -> Iterator[int]:
     """Gradle marks such lines with `>` instead."""
     depth, below = _indentation(log.text(cause)), range(cause + 1, min(cause + 12, log.size))
     return takewhile(lambda index: _indentation(log.text(index)) > depth or log.text(index).startswith("> "), below)
-
-
-def _own_frames(log: Log, after: list[int], before: list[int]) -> list[int]:
-    """The nearest places in the project's own code. Python and C++ list them above the error, others below."""
-    above = [index for index in before if _FRAME_ABOVE.match(log.text(index))]
-    frames = (index for index in above or after if log.kind(index) is LineKind.FRAME)
-    return [n for n in frames if _HAS_LINE_NUMBER.search(log.text(n)) and not _LIBRARY.search(log.text(n))][:3]
 
 
 def _indentation(line: str) -> int:
@@ -216,8 +211,19 @@ def _lead_ups(log: Log, exits: list[int]) -> Rated:
     # One failure makes each enclosing command report its own.
     firsts = [index for before, index in pairwise([-10, *fatal]) if index - before > 5]
     for stop in {*firsts[:2], *firsts[-2:], *(stop for _, stop in log.failed_steps)}:
-        above = range(stop - 1, max(0, stop - 120) - 1, -1)
-        yield from _fading(log, (index for index in above if log.weight(index) == 1), _LEAD_UP, 5)
+        above = [index for index in range(stop - 1, max(0, stop - 120) - 1, -1) if log.weight(index) == 1]
+        yield from _fading(log, above, _LEAD_UP, 5)
+        yield from _by_depth(own_frames(log, above[:20]), _LEAD_UP / 2)
+
+
+def _closing_diffs(log: Log) -> Rated:
+    """A step that ends in a diff has checked formatting or generated code. It needs the files, and what led to it."""
+    for start, stop in log.failed_steps:
+        ending = range(max(start, stop - _LONGEST_DIFF_LINES), stop)
+        files = [index for index in ending if log.lines[index].startswith(("diff -", "Diff in "))]
+        if files and sum(not _IN_DIFF.match(log.lines[index]) for index in range(files[-1] + 1, stop)) < 10:
+            yield from ((index, _TITLE / (1 + place / 10)) for place, index in enumerate(files))
+            yield from _fading(log, range(files[0] - 1, max(start, files[0] - 12), -1), _LEAD_UP, 5)
 
 
 def _edges(log: Log, *, has_causes: bool) -> Rated:

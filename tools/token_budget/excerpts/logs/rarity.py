@@ -25,7 +25,13 @@ _MASK = bytes(ord("0") if chr(byte) in "123456789" else byte if byte < 128 else 
 # Failures that are told by a number or by harmless words. Apart, since a pattern with a literal start is far faster.
 _WORDLESS_FAILURES = tuple(
     re.compile(pattern)
-    for pattern in (rb'" 5\d\d ', rb"status\W{1,3}5\d\d\b", rb'"level": ?[56]0\b', rb"\n *+(?:not ok|[EF]\d{4}|\d+\)) ")
+    for pattern in (
+        rb'" 5\d\d ',
+        rb"status\W{1,3}5\d\d\b",
+        rb'"level": ?[56]0\b',
+        rb"\n *+(?:not ok|[EF]\d{4}|\d+\)) ",
+        rb": [EF]\d{3,4}:? ",
+    )
 )
 _FAILURE_WORDS_CJK = re.compile(FAILURE_WORDS_CJK.encode())
 
@@ -39,7 +45,7 @@ def _masked(text: str) -> str:
     return encoded.translate(_MASK).decode()
 
 
-_SYMBOLS = frozenset(map(_masked, "●✕✖✗✘×"))
+_SYMBOLS = frozenset(map(_masked, "●✕✖✗✘×❌"))
 _ALARM = re.compile(
     r"\w*(?:Error|Exception|Failure)|E|_{3,}|Caused"
     r"|(?i:err(?:ors?)?|exception|fail(?:s|ed|ing|ures?)?|fatal|crit(?:ical)?|severe|emerg|panic(?:ked)?|traceback"

@@ -1,10 +1,12 @@
 """Takes from the lines of a log what says least: first their prefixes, and more if the causes need the room."""
 
+import json
 import re
 from collections.abc import Container, Sequence
 
 from token_budget.excerpts.logs.lines import ERROR_LEVEL, REASON
 from token_budget.excerpts.numbered import CUT
+from token_budget.excerpts.pages import displayed_lines
 from token_budget.selection.sampling import sample_of
 
 TIMESTAMP = (
@@ -35,6 +37,7 @@ _SHARED_FIELDS = (
     rf"{_NEUTRAL}(?!INFO|DEBUG)[\w@][^\t:]{{0,60}}(?::[a-z][\w-]*){{0,2}}:{_END}",
 )
 _TIMES = re.compile(rf"\ufeff?{TIMESTAMP}:?|#\d+ [\d.]+|DEBUG \S+|(?:stdout|stderr) [FP]|\b\d\d[OE]\+?|\[[ \d.]+\]")
+_WRAPPED = re.compile(r'\{(?:"Time":"[^"]*","Action":"\w+","Package":|"log":".*","stream":"std)')
 
 _RULE = re.compile(r"([-=_*#~.⎯─━])\1{7,}")
 _TIME_FIELD = re.compile(rf""""?(?<![\w.])(?:ts|time|timestamp)"?[:=] ?"?(?:{TIMESTAMP}|[\d.]+)"?,? ?""")
@@ -58,6 +61,14 @@ _KEY_AND_VALUE = re.compile(r"""(?<![\w."])"?([\w.@]+)(?:=|": ?)("(?:[^"\\]|\\.)
 _TELLING_KEY = re.compile(r"(?i)level|severity|msg|message|err|exc|reason|cause|detail|event|status|output")
 _WORD = re.compile(r"\s*\S{1,60}")
 _CUTS = re.compile(rf"{CUT}(?: ?{CUT})+")
+
+
+def printed_lines(lines: Sequence[str]) -> list[str] | None:
+    """What the program printed, line for line, if `go test -json` or Docker has wrapped each line in a record."""
+    sample = sample_of(lines)
+    if sum(bool(_WRAPPED.match(line)) for line in sample) <= len(sample) / 2:
+        return None
+    return list(map(_unwrapped, lines))
 
 
 def without_prefixes(lines: Sequence[str]) -> Sequence[str]:
@@ -119,6 +130,14 @@ def clipped(line: str, most_chars: int, own_words: Container[str] = ()) -> str:
             break
         kept.add(word.start())
     return _CUTS.sub(CUT, "".join(word[0] if word.start() in kept else CUT for word in words))
+
+
+def _unwrapped(line: str) -> str:
+    try:
+        record = json.loads(line) if _WRAPPED.match(line) else {"log": line}
+    except (ValueError, RecursionError):
+        return line
+    return " ".join(displayed_lines(str(record.get("Output") or record.get("log") or "")))
 
 
 def _after(prefix: re.Pattern[str], lines: Sequence[str]) -> list[str]:
