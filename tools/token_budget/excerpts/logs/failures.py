@@ -50,7 +50,7 @@ class Failures:
         reach = min(_LONGEST_REPORT_LINES, max(16, 8 * most // (1 + len(self.titles))))
         self.explained = {title for title in self.titles if self._read_report(title, reach)}
         """The titles that have a cause beside them, unlike those in a summary."""
-        self._read_go_turns()
+        self._read_go_turns(most, reach)
         self._read_errors()
         self._read_unknown_reports()
 
@@ -89,14 +89,14 @@ class Failures:
             report += takewhile(lambda index: self._log.kind(index) not in BOUNDARIES, self.alarms[start:stop])
         return report
 
-    def _read_go_turns(self) -> None:
+    def _read_go_turns(self, most: int, reach: int) -> None:
         """`go test -v` prints what a subtest or a parallel test says while it runs, far above its `--- FAIL`."""
         log = self._log
         failed = {found[1]: title for title in self.titles if (found := _GO_FAILURE.match(log.text(title)))}
         turns = enumerate(map(_GO_TURN.match, log.lines)) if failed else ()
         own_turns = [(index, failed[turn[1]]) for index, turn in turns if turn and turn[1] in failed]
-        for index, title in own_turns[-len(self.alarms) :]:
-            said = list(log.neighbours(index, 1, _LONGEST_REPORT_LINES))
+        for index, title in own_turns[-most:]:
+            said = list(log.neighbours(index, 1, reach))
             # A test's last message is the likeliest to be the one that failed it.
             located = (near for near in reversed(said) if log.kind(near) is LineKind.LOCATED)
             self._explain(located, _EXPLANATION, title, most=2)
