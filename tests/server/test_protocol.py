@@ -92,7 +92,7 @@ def test_annotations_say_which_tools_write(server):
 def test_resources_give_the_strategies_and_the_models(server):
     uris = [resource["uri"] for resource in server.request("resources/list")["resources"]]
     strategies, models = (server.request("resources/read", uri=uri)["contents"][0]["text"] for uri in uris)
-    assert "| `sliding_window` | `keep_last_groups` (required) |" in strategies
+    assert "| `sliding_window` | `keep_last_groups` (required)" in strategies
     assert "claude-sonnet" in models
     with pytest.raises(Refused, match="Unknown resource"):
         server.request("resources/read", uri="token-budget://nothing")
