@@ -160,7 +160,8 @@ async function compact($, e, next) {
   if (!answer) return own ?? summarize()
   if (answer.skip) return answer
   const originals = new Map([...e.messages, ...(own?.messages ?? [])].map((row) => [row.handle, row]))
-  return { usage: own?.usage, ...answer, messages: answer.messages.map((row) => originals.get(row.handle) ?? row) }
+  const messages = answer.messages.map((row) => originals.get(row.handle) ?? row)
+  return { messages, tokensBefore: own?.tokensBefore, tokensAfter: answer.tokensAfter, usage: own?.usage }
 }
 
 export function register(on) {
@@ -227,13 +228,19 @@ export function register(on) {
   on("session.append", { door: /^(?!response$|queue$|notice$)/ }, async ($, e, next) => {
     const result = e.message.content.find((block) => calls.has(block.tool_use_id))
     const input = calls.get(result?.tool_use_id), model = loops.get(e.agentId)?.usage.model
-    const isLong = result && JSON.stringify(result).length > SHORT_CHARS
+    const shown = JSON.stringify(result?.content) ?? ""
+    const isLong = shown.length > SHORT_CHARS || shown.includes(" saved to") // A notice may stand for a long result.
     const answer = isLong && (await ask($, "result", { tool: e.origin.tool, input, result, model }, SLOW_TIMEOUT_MS))
     calls.delete(result?.tool_use_id)
     const content = e.message.content.map((block) => (answer && block === result ? answer : block))
     if (e.message.role) addedChars.set(e.agentId, (addedChars.get(e.agentId) ?? 0) + charsOf(content))
     return next(answer ? { ...e, message: { ...e.message, content } } : e)
   })
+
+  // The terminal would draw a compaction's notes in full, as if the person had typed them.
+  on("ui.render", { component: "UserMessage", props: { text: /^\[Compacted: /, isExpanded: false } }, ($, e, next) =>
+    next({ ...e, props: { ...e.props, text: `${e.props.text.split(/[;.\]]/)[0]}] (ctrl+o to expand)` } }),
+  )
 
   on("tool.check", { tool: "mcp__plugin_token-budget_token-budget__recall" }, async ($, e, next) => {
     const verdict = await next(e)

@@ -25,7 +25,12 @@ MID_TURN = "The user sent a new message while you were working:\n{}\n\nThis is h
 
 def breakdown(threshold=967_000, fixed_tokens=10_000):
     categories = [{"id": "system_tools", "name": "System tools", "kind": "used", "tokens": fixed_tokens}]
-    return {"categories": categories, "autoCompactThreshold": threshold, "rawMaxTokens": (threshold or 0) + 33_000}
+    return {
+        "categories": categories,
+        "totalTokens": 125_000,
+        "autoCompactThreshold": threshold,
+        "rawMaxTokens": (threshold or 0) + 33_000,
+    }
 
 
 def usage(usd=0, **more):

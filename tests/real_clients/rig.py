@@ -161,7 +161,8 @@ class Rig:
         return self.run([self.program(CLINE), *options, prompt], CLINE_SETTINGS, [], [*steps, ending])
 
     def codex(self, prompt, steps):
-        return self.run([self.program(CODEX), "exec", "--skip-git-repo-check", prompt], {}, [], steps)
+        waits = ["-c", "mcp_servers.token-budget.required=true"]  # Or the first turn may start without the server.
+        return self.run([self.program(CODEX), *waits, "exec", "--skip-git-repo-check", prompt], {}, [], steps)
 
     def run(self, command, settings, prompts=(), steps=(), agent_steps=()):
         plan = {

@@ -236,5 +236,5 @@ def test_the_terminal_shows_the_status_and_words_typed_during_a_turn_survive_a_c
     steps = [*work(range(3)), call("Bash", command="sleep 5"), *work(range(3, 25)), say("All finished")]
     run = rig.claude_terminal([[None, "token-budget:"], [FIRST_RULE, "sleep 5"], [MIDDLE_RULE, "All finished"]], steps)
     assert re.search(r"token-budget: context \d+% of 30k · \$0\.\d\d of \$5\.00", run.output.split("\f")[-2])
-    assert "Compacted from about" in run.output
+    assert "Compacted from about" in run.output and "quoted data" not in run.output
     assert cuts_in(run.turns) and run.last_text.count(MIDDLE_RULE) == 1

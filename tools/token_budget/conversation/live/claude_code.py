@@ -149,11 +149,11 @@ class ClaudeCodePlugin(LivePlugin):
         )
         if compacted is None:
             return {"skip": "token-budget: there is nothing to cut, so nothing changed."}
-        before, after = fixed_tokens + compacted.tokens_before, fixed_tokens + compacted.tokens_after
+        after = fixed_tokens + compacted.tokens
         if "agent" not in event:
             self._tokens_after_cut = after
-            self.say(display.compacted(before, after, self.workspace.archiving))
-        return {"messages": compacted.rows, "tokensBefore": before, "tokensAfter": after}
+            self.say(display.compacted(breakdown["totalTokens"], after, self.workspace.archiving))
+        return {"messages": compacted.rows, "tokensAfter": after}
 
     def _slash_command(self, event: Json) -> Json:
         words, cost_usd = event["words"].strip(), _cost_usd(event)

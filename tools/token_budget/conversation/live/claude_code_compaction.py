@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from token_budget.clients.claude_code.rows import Rows, is_thinking
 from token_budget.clients.fields import as_blocks
-from token_budget.conversation.compaction import CompactionOptions, compact_history
-from token_budget.conversation.loading import load_history
+from token_budget.conversation.compaction import CompactedHistory, CompactionOptions, compact_history
+from token_budget.conversation.loading import LoadedHistory, load_history
 from token_budget.conversation.measuring import meter_for
 from token_budget.core.draft import ADDED
 from token_budget.core.errors import CannotFitError
@@ -20,8 +20,7 @@ _LEAST_TOKENS = 2_000
 
 class CompactedRows(NamedTuple):
     rows: list[Json]
-    tokens_before: int
-    tokens_after: int
+    tokens: int
 
 
 def compact_rows(
@@ -39,30 +38,16 @@ def compact_rows(
     latest_rows = [row for row in summarized or () if row["handle"] in known]
     summary = "\n\n".join(row["text"] for row in summaries)
     source = Rows(rows, sent, is_summarized=bool(summary))
-    history = load_history(messages=source.messages, format="anthropic", model=model, workspace=workspace)
-    sizes = meter_for(history, workspace).tally(history.transcript.messages).message_tokens
-    carried = source.carried()  # They take room whether we keep them or the client does.
-    summary_tokens, *carried_sizes = text_counter(history.model, workspace).count(
-        [summary, *(r["text"] for r in carried)]
-    )
-
-    # The summary was written without the latest exchange, so that stays whole, however large it is.
+    carried = source.carried()
     latest = source.start_of(latest_rows)
-    room_tokens = min(room_tokens, max(sum(sizes) // 2, _LEAST_TOKENS) + summary_tokens + sum(carried_sizes))
-    options = CompactionOptions(
-        budget_tokens=max(room_tokens - sum(carried_sizes), summary_tokens + sum(sizes[latest:]) + room_tokens // 2),
-        pinned=range(latest, len(sizes)),
-        offline=True,
-        summary=summary or None,
-        focus=focus,
-    )
-    try:
-        compacted = compact_history(history, options, workspace)
-    except CannotFitError:  # A very long prompt has to lose lines like any other message.
-        compacted = compact_history(history, replace(options, protect=()), workspace)
-    tokens = (compacted.report.tokens_before, compacted.report.tokens_after)
+    options = CompactionOptions(offline=True, summary=summary or None, focus=focus)
+    history = load_history(messages=source.messages, format="anthropic", model=model, workspace=workspace)
+    # The plan and the skills take room whether we keep them or the client does.
+    carried_tokens = sum(text_counter(history.model, workspace).count([row["text"] for row in carried]))
+    compacted = _compact(history, latest, max(room_tokens - carried_tokens, room_tokens // 2), options, workspace)
+    tokens = compacted.report.tokens_after + carried_tokens
     if not summary:
-        return CompactedRows([*carried, *source.as_rows(compacted.messages)], *tokens) if compacted.changed else None
+        return CompactedRows([*carried, *source.as_rows(compacted.messages)], tokens) if compacted.changed else None
     # The client attaches the plan and the skills again only if its own latest rows come back by their handles.
     end = latest if latest_rows else len(sizes)
     kept = [
@@ -72,7 +57,22 @@ def compact_rows(
     ]
     latest_rows = [row for row in latest_rows if not is_thinking(row)]
     typed = source.as_rows([source.messages[index] for index in source.typed if index >= end])
-    return CompactedRows([*_by_handle(summaries), *source.as_rows(kept), *_by_handle(latest_rows), *typed], *tokens)
+    return CompactedRows([*_by_handle(summaries), *source.as_rows(kept), *_by_handle(latest_rows), *typed], tokens)
+
+
+def _compact(
+    history: LoadedHistory, latest: int, room_tokens: int, options: CompactionOptions, workspace: Workspace
+) -> CompactedHistory:
+    """The messages from `latest` on stay whole, however large they are, since the summary was written without them."""
+    sizes = meter_for(history, workspace).tally(history.transcript.messages).message_tokens
+    (summary_tokens,) = text_counter(history.model, workspace).count([options.summary or ""])
+    room_tokens = min(room_tokens, max(sum(sizes) // 2, _LEAST_TOKENS) + summary_tokens)  # /compact can come early.
+    budget_tokens = max(room_tokens, summary_tokens + sum(sizes[latest:]) + room_tokens // 2)
+    options = replace(options, budget_tokens=budget_tokens, pinned=range(latest, len(sizes)))
+    try:
+        return compact_history(history, options, workspace)
+    except CannotFitError:  # A very long prompt has to lose lines like any other message.
+        return compact_history(history, replace(options, protect=()), workspace)
 
 
 def _holds(message: Json, text: str) -> bool:
