@@ -60,7 +60,8 @@ class Mod:
 
     def compact(self, rows, sent=(), summarized=None):
         rows = [{"toolUses": [], "text": "", "handle": f"h{index}", **row} for index, row in enumerate(rows)]
-        summarized = summarized and [{**SUMMARY, "handle": "summary"}, *rows[-summarized:]]
+        if summarized is not None:  # It is the number of rows that the client keeps after its summary.
+            summarized = [{**SUMMARY, "handle": "summary"}, *rows[len(rows) - summarized :]]
         fields = {"sent": list(sent), "summarized": summarized, "model": MODEL, "breakdown": breakdown()}
         answer = self.ask("compact", rows=rows, **fields)
         assert answer, self.notices
@@ -109,16 +110,16 @@ def test_a_budget_that_the_tools_alone_would_fill_is_raised(mod):
     assert "raised to 38,000" in mod.notices[0]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_repeated_cuts_keep_the_persons_words_whole_pairs_and_one_summary(mod, seed):
+@pytest.mark.parametrize(("seed", "kept_rows"), [(0, None), (1, None), (2, 0), (3, 3), (4, 3)])
+def test_repeated_cuts_keep_the_persons_words_whole_pairs_and_one_summary(mod, seed, kept_rows):
     rng, rows = random.Random(seed), [{"role": "user", "text": RULE}]
     for turn in range(3):
         rows += steps([f"{turn}.{number}" for number in range(rng.randint(15, 25))], rng)
         rows += [{"role": "assistant", "text": "Done."}, {"role": "user", "text": f"Rule {turn}"}, *step(f"last{turn}")]
-        rows = [{k: v for k, v in row.items() if k != "handle"} for row in mod.compact(rows, summarized=seed % 2 * 3)]
+        rows = [{k: v for k, v in row.items() if k != "handle"} for row in mod.compact(rows, summarized=kept_rows)]
     texts = [row["text"] for row in rows]
     assert [texts.count(text) for text in (RULE, "Rule 0", "Rule 1", "Rule 2")] == [1] * 4
-    assert sum(SUMMARY["text"] in text for text in texts) == seed % 2
+    assert sum(SUMMARY["text"] in text for text in texts) == (kept_rows is not None)
     calls = [call["tool_use_id"] for row in rows for call in row["toolUses"]]
     assert calls == [result["tool_use_id"] for row in rows for result in row.get("toolResults", [])]
     assert calls[-1] == "last2-0" and len(calls) == len(set(calls))

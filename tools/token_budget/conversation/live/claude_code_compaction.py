@@ -49,7 +49,7 @@ def compact_rows(
     if not summary:
         return CompactedRows([*carried, *source.as_rows(compacted.messages)], tokens) if compacted.changed else None
     # The client attaches the plan and the skills again only if its own latest rows come back by their handles.
-    end = latest if latest_rows else len(sizes)
+    end = latest if latest_rows else len(source.messages)
     kept = [
         message
         for message, origin in zip(compacted.messages, compacted.origins, strict=True)

@@ -8,7 +8,7 @@ from token_budget.spend.conversations import ConversationGuard
 
 CAP_COMMAND = "/token-budget:cap"
 _NO_MOD = (
-    "token-budget: the mod is not running, so nothing is compacted or shrunk, and caps are checked only at each prompt. "
+    "token-budget: the mod is not running, so nothing is compacted or shrunk, and caps hold only between prompts. "
     "Run `token-budget install claude-code`, unless your administrator forbids mods."
 )
 
