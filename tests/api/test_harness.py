@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 import sys
+import threading
 from copy import deepcopy
 from itertools import pairwise
 from random import Random
@@ -21,8 +22,11 @@ from token_budget import (
     count_tokens,
     recall,
 )
+from token_budget.conversation import prefix
 from token_budget.conversation.prefix import Turn
 from token_budget.integrations.conversations import Conversations
+from token_budget.spend.runs import RunGuard
+from token_budget.store.project_files import purge_files
 
 MESSAGES = openai_chat("Be exact.", work_session(steps=40))["messages"]
 
@@ -35,6 +39,12 @@ def requests_of(compactor, keeps_what_was_sent=False):
             stored = list(requests[-1]) if keeps_what_was_sent else compactor.after_call(stored)
         stored.append(message)
     return stored, requests
+
+
+def in_another_process(*arguments, **options):
+    """A `Compactor` that shares nothing with earlier ones but the disk."""
+    prefix._prefix_under.cache_clear()
+    return Compactor(*arguments, **options)
 
 
 def cuts(requests):
@@ -140,7 +150,7 @@ def test_new_objects_and_workers_that_take_turns_send_what_one_object_would(afte
 
     expected = requests_of(Compactor("gpt-4o", 8_000))[1]
     assert through_storage(lambda _: Compactor("gpt-4o", 8_000, after=after, conversation="web")) == expected
-    workers = [Compactor("gpt-4o", 8_000, after=after, conversation="pool") for _ in range(3)]
+    workers = [in_another_process("gpt-4o", 8_000, after=after, conversation="pool") for _ in range(3)]
     assert through_storage(lambda turn: workers[turn % 3]) == expected
 
 
@@ -161,7 +171,67 @@ def test_only_a_named_conversation_is_kept_on_disk_and_a_damaged_file_costs_one_
     Compactor("gpt-4o", 8_000, conversation="a").before_call(MESSAGES)
     (path,) = folder.rglob("*.json")
     path.write_text("{")
-    assert Compactor("gpt-4o", 8_000, conversation="a").before_call(MESSAGES) == expected
+    assert in_another_process("gpt-4o", 8_000, conversation="a").before_call(MESSAGES) == expected
+
+
+def test_a_new_object_in_the_same_process_counts_only_the_new_messages():
+    counted = []
+
+    def tokenizer(text):
+        counted.append(text)
+        return len(text) // 4
+
+    Compactor("gpt-4o", 10**6, conversation="a", tokenizer=tokenizer).before_call(MESSAGES)
+    counted.clear()
+    history = [*deepcopy(MESSAGES), {"role": "user", "content": "And now?"}]
+    assert Compactor("gpt-4o", 10**6, conversation="a", tokenizer=tokenizer).before_call(history) == history
+    assert "And now?" in counted and len(counted) < 5
+
+
+def test_after_a_purge_the_history_is_cut_anew_so_that_its_handles_work():
+    compactor = Compactor("gpt-4o", 8_000, conversation="a", archive=True)
+    compactor.before_call(MESSAGES)
+    purge_files(Workspace(), all_projects=False)
+    compactor.before_call(MESSAGES)
+    assert compactor.last.steps
+
+
+def test_subagents_under_one_name_each_keep_their_cut():
+    histories = [[MESSAGES[0], {"role": "user", "content": f"Part {part}."}, *MESSAGES[2:]] for part in range(8)]
+    for is_first_round in (True, False):
+        for history in histories:
+            compactor = in_another_process("gpt-4o", 8_000, conversation="team")
+            compactor.before_call(history)
+            assert bool(compactor.last.steps) == is_first_round
+
+
+def test_a_call_that_is_cancelled_while_it_reserves_holds_no_money(monkeypatch):
+    reserving, cancelled, reserve = threading.Event(), threading.Event(), RunGuard.reserve
+
+    def slowly(*arguments, **options):
+        reserving.set()
+        cancelled.wait(60)
+        return reserve(*arguments, **options)
+
+    class Observed(Compactor):
+        def before_call(self, *arguments):
+            try:
+                return super().before_call(*arguments)
+            finally:
+                ended.set()
+
+    async def cancel():
+        task = asyncio.create_task(Observed("gpt-4o", 8_000, conversation="a", run_cap_usd=1).abefore_call(MESSAGES))
+        await asyncio.to_thread(reserving.wait, 60)
+        task.cancel()
+        await asyncio.wait([task])
+        cancelled.set()
+        assert await asyncio.to_thread(ended.wait, 60)
+
+    ended = threading.Event()
+    monkeypatch.setattr(RunGuard, "reserve", slowly)
+    asyncio.run(cancel())
+    assert check_spend(run="a", run_cap_usd=1).remaining_usd == 1
 
 
 def test_bytes_in_a_changed_message_survive_the_disk():
@@ -173,7 +243,7 @@ def test_bytes_in_a_changed_message_survive_the_disk():
         history.append({"role": "user", "parts": [result, *[image] * (number == 0)]})
     history += [{"role": role, "parts": [{"text": "Go on."}]} for role in ("model", "user")]
     first, second = (
-        Compactor("gemini-2.5-pro", 7_000, 7_000, before=["mask_tool_results"], conversation="a") for _ in "12"
+        in_another_process("gemini-2.5-pro", 7_000, 7_000, before=["mask_tool_results"], conversation="a") for _ in "12"
     )
     assert first.before_call(history) == (sent := second.before_call(history))
     assert sent[2] != history[2] and image in sent[2]["parts"] and not second.last.steps

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 
 import pytest
@@ -89,6 +90,39 @@ def test_a_stream_that_breaks_off_is_charged():
     assert check_spend(run="audit").requests == 1
 
 
+@pytest.mark.parametrize("ending", ["closed", "dropped", "kept to the end"])
+def test_a_stream_that_is_abandoned_is_charged(ending):
+    async def abandon(agent):
+        stream = agent.run(TASK, session=AgentSession(session_id="audit"), stream=True)
+        await anext(stream)
+        if ending == "kept to the end":
+            return stream
+        if ending == "closed":
+            await stream.close()
+        else:
+            del stream
+            for _ in range(200):  # Each generator that the loop closes makes garbage of the next.
+                gc.collect()
+                await asyncio.sleep(0.01)
+                if check_spend(run="audit").requests:
+                    break
+        assert check_spend(run="audit").requests == 1
+
+    with strict_model(script) as model:
+        asyncio.run(abandon(agent_for(model, TokenBudget(8_000, run_cap_usd=1))))
+    spend = check_spend(run="audit", run_cap_usd=1)
+    assert (spend.requests, spend.remaining_usd) == (1, 1 - spend.cost_usd)
+
+
+def test_two_runs_at_once_stay_apart():
+    async def both(agent):
+        await asyncio.gather(*(agent.run(long_task.start_at(first)) for first in (100, 200)))
+
+    with strict_model(long_task.reading_then_searching()) as model:
+        asyncio.run(both(agent_for(model, TokenBudget(8_000))))
+    long_task.check_apart(model, (100, 200))
+
+
 def twelve_reports(number, body):
     return ("read_report", {"number": number}) if number <= 12 else ANSWER
 
@@ -114,7 +148,7 @@ def test_a_session_from_storage_keeps_its_cut_in_a_new_agent():
     # When it stores a run, the framework adds the agent's name to its messages.
     before, after = ([message.get("content") for message in each.messages] for each in model.served[-2:])
     assert after[: len(before)] == before
-    assert "[Compacted" in str(before)
+    assert "lines cut" in str(before)
 
 
 @pytest.mark.parametrize("chain", [None, ["mask_tool_results"], []])

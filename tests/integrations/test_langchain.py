@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -6,7 +7,14 @@ pytest.importorskip("langchain")
 pytest.importorskip("langchain_openai")
 
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    messages_from_dict,
+    messages_to_dict,
+)
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -92,3 +100,24 @@ def test_a_compactors_own_recall_is_a_tool():
 def test_a_wrong_option_is_refused_at_once(wrong):
     with pytest.raises(InputError):
         TokenBudget(BUDGET_TOKENS, **wrong)
+
+
+@pytest.mark.parametrize("opening", [SystemMessage(INSTRUCTIONS), HumanMessage("Hello.", id="1")])
+def test_runs_without_a_thread_stay_apart_though_they_share_their_first_message(opening):
+    async def both(agent):
+        tasks = ({"messages": [opening, long_task.start_at(first)]} for first in (100, 200))
+        await asyncio.gather(*map(agent.ainvoke, tasks))
+
+    with strict_model(long_task.reading_then_searching()) as model:
+        asyncio.run(both(agent_for(model, TokenBudget(8_000))))
+    long_task.check_apart(model, (100, 200))
+
+
+def test_a_stored_history_without_a_thread_keeps_its_prefix_and_its_cap():
+    with strict_model(lambda number, body: script(number, body) if number <= 12 else ANSWER) as model:
+        stored = json.dumps(messages_to_dict(run(agent_for(model, TokenBudget(8_000, run_cap_usd=5)), streamed=True)))
+        task = {"messages": [*messages_from_dict(json.loads(stored)), "Go on."]}
+        with pytest.raises(CapReachedError):
+            agent_for(model, TokenBudget(8_000, run_cap_usd=model.cost_usd)).invoke(task)
+        agent_for(model, TokenBudget(8_000)).invoke(task)
+    assert model.served[-1].extends_the_last

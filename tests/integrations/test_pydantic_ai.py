@@ -6,20 +6,24 @@ pytest.importorskip("pydantic_ai")
 
 from openai import AsyncOpenAI
 from pydantic_ai import Agent, ModelMessagesTypeAdapter, UsageLimits
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from support import long_task
 from support.long_task import ANSWER, BUDGET_TOKENS, INSTRUCTIONS, TASK, read_report, script
 from support.strict_model import strict_model
-from token_budget import CapReachedError, Compactor
+from token_budget import CapReachedError, Compactor, check_spend
 from token_budget.integrations.pydantic_ai import TokenBudget
 
 
-def agent_for(model, *capabilities, tools=(read_report,)):
+def chat_for(model, name="gpt-4o"):
     provider = OpenAIProvider(openai_client=AsyncOpenAI(base_url=model.url, api_key="none", max_retries=0))
-    chat = OpenAIChatModel("gpt-4o", provider=provider)
-    return Agent(chat, instructions=INSTRUCTIONS, tools=tools, capabilities=capabilities)
+    return OpenAIChatModel(name, provider=provider)
+
+
+def agent_for(model, *capabilities, tools=(read_report,)):
+    return Agent(chat_for(model), instructions=INSTRUCTIONS, tools=tools, capabilities=capabilities)
 
 
 def run(agent, streamed=False, **arguments):
@@ -72,3 +76,19 @@ def test_a_compactor_takes_and_returns_the_librarys_messages_and_its_recall_is_a
     assert set(map(type, sent)) == set(map(type, history))
     stored = ModelMessagesTypeAdapter.validate_json(ModelMessagesTypeAdapter.dump_json(sent, warnings="error"))
     assert [message.parts for message in stored] == [message.parts for message in sent]
+
+
+def test_two_runs_at_once_stay_apart():
+    async def both(agent):
+        await asyncio.gather(*(agent.run(long_task.start_at(first)) for first in (100, 200)))
+
+    with strict_model(long_task.reading_then_searching()) as model:
+        asyncio.run(both(agent_for(model, TokenBudget(8_000))))
+    long_task.check_apart(model, (100, 200))
+
+
+def test_a_fallback_is_charged_at_the_price_of_the_model_that_answered():
+    with strict_model(script, window_tokens=1) as refusing, strict_model(lambda number, body: ANSWER) as model:
+        chain = FallbackModel(chat_for(refusing, "gpt-4o-mini"), chat_for(model))
+        run(Agent(chain, capabilities=[TokenBudget(8_000, run_cap_usd=1)]), conversation_id="audit")
+    assert check_spend(run="audit").cost_usd == model.cost_usd

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 from token_budget import check_spend
 
@@ -21,8 +22,41 @@ def read_report(number: int) -> str:
 
 def script(number, body):
     if number == RECALL_TURN:
-        return "recall", {"handle": re.findall(r"\br\d{12}\b", json.dumps(body))[0]}
+        return "recall", {"handle": re.findall(r"\b[5-7]\d lines cut; recall (r\d{12})", json.dumps(body))[0]}
     return ("read_report", {"number": number}) if number <= TOOL_TURNS else ANSWER
+
+
+def reading_then_searching(reports=12):
+    """A script for conversations that overlap. Each reads its own reports, two at a time, and searches for the first."""
+    turns = Counter()
+
+    def reply(number, body):
+        first = int(re.search(r"Start at report (\d+)", json.dumps(body))[1])
+        turns[first] += 1
+        if (read := 2 * turns[first]) <= reports:
+            return [("read_report", {"number": first + read - back}) for back in (2, 1)]
+        return ("recall", {"query": "crate 33"}) if read == reports + 2 else ANSWER
+
+    return reply
+
+
+def start_at(first):
+    return f"Start at report {first}."
+
+
+def served_from(model, first):
+    return [each for each in model.served if start_at(first) in json.dumps(each.messages)]
+
+
+def check_apart(model, firsts):
+    """Each conversation was cut, found its own text again, and never saw another's."""
+    assert not model.refusals
+    for first in firsts:
+        served = served_from(model, first)
+        assert "lines cut" in json.dumps(served[-2].messages)
+        assert "crate 33" in json.dumps(served[-1].messages[-1])
+        seen = re.findall(r"Report (\d+), crate", json.dumps([each.messages for each in served]))
+        assert {int(number) // 100 for number in seen} == {first // 100}
 
 
 def check_long_run(model, conversation=None):

@@ -45,7 +45,7 @@ class Served:
 
 
 class StrictModel(ThreadingHTTPServer):
-    """`script(number, body)` gives each reply: a text, or a tool's name and arguments."""
+    """`script(number, body)` gives each reply: a text, a tool's name and arguments, or (not streamed) a list of those."""
 
     def __init__(self, script, window_tokens, checks_fields):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -108,8 +108,13 @@ class _Handler(BaseHTTPRequestHandler):
             code = "context_length_exceeded" if isinstance(error, OverflowError) else "invalid_value"
             self.server.refusals.append(f"{code}: {error}")
             return self._send(400, {"error": {"type": "invalid_request_error", "code": code, "message": str(error)}})
-        number = len(self.server.served)
-        whole, events = _REPLIES[format_name](self.server.script(number, body), uuid.uuid4().hex[:20], served)
+        reply = self.server.script(len(self.server.served), body)
+        (whole, events), *others = (
+            _REPLIES[format_name](each, uuid.uuid4().hex[:20], served)
+            for each in (reply if isinstance(reply, list) else [reply])
+        )
+        for other, _ in others:
+            _calls_in(whole).extend(_calls_in(other))
         return self._stream(events) if body.get("stream") else self._send(200, whole)
 
     def _send(self, status, value):
@@ -117,8 +122,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(content)
+        with suppress(ConnectionError):
+            self.end_headers()
+            self.wfile.write(content)
 
     def _stream(self, events):
         lines = [
@@ -135,6 +141,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _calls_in(reply):
+    return reply.get("output") or reply.get("content") or reply["choices"][0]["message"]["tool_calls"]
 
 
 def _chat(reply, unique, served):

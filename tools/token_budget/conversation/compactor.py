@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import threading
 import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from token_budget.conversation import recall_tool
 from token_budget.conversation.async_summarizer import AnySummarizer
 from token_budget.conversation.compaction import CompactionOptions
 from token_budget.conversation.model_call import ModelCall
-from token_budget.conversation.prefix import StablePrefix, Turn
+from token_budget.conversation.prefix import StablePrefix, Turn, shared_prefix
 from token_budget.conversation.report import Compaction
 from token_budget.core.errors import CancelledError, InputError
 from token_budget.core.protection import DEFAULT_PROTECTION, Protection
@@ -74,8 +73,7 @@ class Compactor:
             raise InputError(f"`conversation` must be a name, and is {self.conversation!r}.")
         name = self.conversation or workspace.conversation
         self._workspace = replace(workspace, conversation=name or f"unnamed-{uuid.uuid4().hex}")
-        self._prefix = StablePrefix(self._workspace, durable=bool(name))
-        self._lock = threading.Lock()
+        self._prefix = shared_prefix(self._workspace) if name else StablePrefix(self._workspace, durable=False)
         self._turn: Turn | None = None
         self._call: ModelCall | None = None
 
@@ -99,7 +97,7 @@ class Compactor:
             return _listed(messages)
         turn = Turn(_listed(messages), self._turn.request if self._turn else {}, self.model, self.format)
         options = replace(self.checked_options(), strategies=self.after, budget_tokens=None, target_tokens=None)
-        with self._lock, within_limits():
+        with self._prefix.lock, within_limits():
             stored, origins = self._prefix.compact_stored(turn, options)
         pinned = set(self.pinned)
         self.pinned = [index for index, origin in enumerate(origins) if origin in pinned]
@@ -166,7 +164,7 @@ class Compactor:
         is_capped = obeys_caps and guard.is_capped
         if is_capped and (self.summarizer or self._workspace.config.summarizer):
             guard.check().raise_if_stop()  # A summary costs money too.
-        with self._lock:
+        with self._prefix.lock:
             try:
                 with within_limits():
                     outgoing, report = self._prefix.outgoing(turn, options, refused.report if refused else None)

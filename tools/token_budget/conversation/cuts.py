@@ -19,8 +19,9 @@ from token_budget.runtime.secret_files import secret_read_by
 from token_budget.runtime.workspace import Workspace
 from token_budget.store.project_files import ProjectFiles
 
-MAX_CUTS = 4
-"""Earlier cuts still serve a history that was rewound, and a subagent that shares its parent's name."""
+_LATEST_CUTS = 4
+"""Earlier cuts still serve a history that was rewound."""
+_MAX_BRANCHES = 24
 
 _FILE = "compactor-1.json"
 _BYTES_KEY = "$bytes"
@@ -40,6 +41,8 @@ class Cut:
     """Of the history that the cut was made from."""
     holds_secret: bool = False
     """It repeats text from a secret file, and so is never written to disk."""
+    branch: str = ""
+    """Shared with the cuts that it builds on. Subagents that run under their parent's name each have their own."""
 
     @cached_property
     def _kept(self) -> set[int]:
@@ -59,7 +62,11 @@ class Cut:
 
 
 def make_cut(
-    sent: Sequence[Message], origins: Sequence[int], tracked: Sequence[TrackedMessage], pinned: Collection[int]
+    sent: Sequence[Message],
+    origins: Sequence[int],
+    tracked: Sequence[TrackedMessage],
+    pinned: Collection[int],
+    branch: str,
 ) -> Cut:
     """The untouched end of the history is left out, so that the caller may still edit or take back its last turns."""
     written = [
@@ -70,7 +77,8 @@ def make_cut(
     while length and written[length - 1] is None and origins[length - 1] == covered - 1:
         covered, length = covered - 1, length - 1
     cut = Cut(covered, list(origins[:length]), written[:length])
-    return replace(cut, digest=cut.digest_of(tracked, pinned), holds_secret=_repeats_secret(sent[:length], written))
+    digest = cut.digest_of(tracked, pinned)
+    return replace(cut, digest=digest, holds_secret=_repeats_secret(sent[:length], written), branch=branch or digest)
 
 
 def _is_unchanged(raw: Json, original: Json) -> bool:
@@ -102,7 +110,15 @@ class CutRecord:
         self._content: bytes | None = None
 
     def add(self, cut: Cut) -> None:
-        self.cuts = [cut, *self.cuts][:MAX_CUTS]
+        """Keeps the latest few cuts, and the last of each other branch."""
+        cuts = [cut, *self.cuts]
+        kept = cuts[:_LATEST_CUTS]
+        branches = {each.branch for each in kept}
+        for older in cuts[_LATEST_CUTS:]:
+            if older.branch not in branches and len(branches) < _MAX_BRANCHES:
+                branches.add(older.branch)
+                kept.append(older)
+        self.cuts = kept
         self.save()
 
     def save(self) -> None:
@@ -116,9 +132,12 @@ class CutRecord:
 
     def refresh(self) -> None:
         """Take up what another process has saved. The caller has the whole history, so a damaged file costs one cut."""
-        if not self._files or (content := self._files.read(_FILE)) is None or content == self._content:
+        if not self._files or (content := self._files.read(_FILE)) == self._content:
             return
         self._content = content
+        if content is None:  # Purged or expired, and so is the archived text that the cuts' markers point to.
+            self.cuts, self.ceilings, self.renewed_at = [], {}, 0.0
+            return
         with suppress(ValueError, TypeError, KeyError):
             record = json.loads(content, object_hook=_decoded)
             cuts = [Cut(**cut) for cut in record["cuts"]]

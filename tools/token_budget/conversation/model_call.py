@@ -5,8 +5,9 @@ from types import TracebackType
 from typing import Any, Self
 
 from token_budget.conversation.report import Compaction
-from token_budget.core.errors import InputError
+from token_budget.core.errors import CancelledError, InputError
 from token_budget.core.json_text import encode_json
+from token_budget.core.progress import checkpoint
 from token_budget.core.transcript import Json
 from token_budget.formats.fields import value_at
 from token_budget.formats.sdk_objects import as_json
@@ -46,6 +47,11 @@ class ModelCall:
         verdict = self.guard.reserve(expected, wait_seconds=_WAIT_SECONDS)
         verdict.raise_if_stop()
         self.reservation = verdict.reservation
+        try:
+            checkpoint()
+        except CancelledError:  # The task that would have sent the request is gone.
+            self.release()
+            raise
 
     def settle(self, usage: object, request_id: str | None = None) -> None:
         """Without usage that can be read, the call is charged what was reserved for it."""

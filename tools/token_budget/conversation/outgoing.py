@@ -57,6 +57,11 @@ class Renderer:
         self._head: list[int | _WrittenMessage] = []
         self._head_read: list[Message] = []
 
+    @property
+    def branch(self) -> str:
+        """Of the cut that the last `render` used, or empty if it used none."""
+        return self._cut.branch
+
     def render(self, cuts: Sequence[Cut], pinned: Sequence[int]) -> Outgoing:
         """The history under the newest of these cuts that was made from it."""
         tracked, given = self._history.tracked, self._history.given

@@ -1,5 +1,7 @@
 """Turns each turn's history into the messages to send, so that their start changes only at a cut."""
 
+import functools
+import threading
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -17,6 +19,7 @@ from token_budget.formats.sdk_objects import added_as_given, changed_as_given
 from token_budget.runtime.workspace import Workspace
 from token_budget.store.archive import Archive
 
+_SHARED_PREFIXES = 32
 _RENEWAL_SECONDS = 3_600
 _SHARE_AFTER_REFUSAL = 0.75
 
@@ -34,6 +37,8 @@ class StablePrefix:
     """One conversation's cuts. If it is `durable`, they are also on disk, for other objects and processes."""
 
     def __init__(self, workspace: Workspace, durable: bool) -> None:
+        self.lock = threading.Lock()
+        """To be held around each use."""
         self._workspace = workspace
         self._history = TrackedHistory(workspace)
         self._renderer = Renderer(self._history)
@@ -116,13 +121,24 @@ class StablePrefix:
         return compact_history(history, options, self._workspace)
 
     def _remember(self, sent: Sequence[Message], origins: Sequence[int], pinned: Collection[int]) -> None:
-        self._record.add(make_cut(sent, origins, self._history.tracked, self._pinned(pinned)))
+        self._record.add(make_cut(sent, origins, self._history.tracked, self._pinned(pinned), self._renderer.branch))
 
     def _renew(self, outgoing: Outgoing) -> None:
         Archive(self._workspace).renew(" ".join(part.text for message in outgoing.read for part in message.parts))
         self._record.renewed_at = time.time()
         if self._record.cuts:
             self._record.save()
+
+
+def shared_prefix(workspace: Workspace) -> StablePrefix:
+    """The process's own for a named conversation, so that a handler's new `Compactor` reads only the new messages."""
+    return _prefix_under(workspace, workspace.config.model_dump_json())
+
+
+@functools.lru_cache(_SHARED_PREFIXES)
+def _prefix_under(workspace: Workspace, config: str) -> StablePrefix:
+    """The config is only part of the cache's key: a changed one may count tokens differently."""
+    return StablePrefix(workspace, durable=True)
 
 
 def _under(ceiling_tokens: int | None, options: CompactionOptions) -> CompactionOptions:

@@ -5,7 +5,7 @@
 
 import logging
 import uuid
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Unpack
 
@@ -86,19 +86,46 @@ class _EachCall(ChatMiddleware):
         if isinstance(context.result, ChatResponse):
             await call.asettle(context.result.usage_details)
         elif context.result is not None:
-            context.result.with_pull_context_manager(lambda: _reading_stream(call))
+            stream = _Stream(call)
+            await stream.watch()
+            context.result.with_pull_context_manager(stream.reading).with_cleanup_hook(stream.close)
             context.stream_result_transforms.append(lambda response: call.asettle(response.usage_details))
 
 
-@contextmanager
-def _reading_stream(call: ModelCall) -> Iterator[None]:
-    """A streamed request is sent only when its reply is read, so that is where it fails."""
+class _Stream:
+    """Settles a streamed call that brings no usage: one that fails, is closed early, or is just dropped."""
+
+    def __init__(self, call: ModelCall) -> None:
+        self._call, self._is_complete = call, False
+        self._watcher = _settling_at_last(call)
+
+    async def watch(self) -> None:
+        await anext(self._watcher)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """A streamed request is sent only when its reply is read, so that is where it fails."""
+        try:
+            yield
+        except StopAsyncIteration:
+            self._is_complete = True
+            raise
+        except BaseException as error:
+            self._call.fail(error)
+            raise
+
+    def close(self) -> None:
+        """The framework also calls this for a complete stream, before it has worked out the usage."""
+        if not self._is_complete:
+            self._call.settle(None)
+
+
+async def _settling_at_last(call: ModelCall) -> AsyncIterator[None]:
+    """The event loop closes a started generator once it is garbage, or at shutdown. No hook tells of a dropped stream."""
     try:
         yield
-    except BaseException as error:
-        if not isinstance(error, StopAsyncIteration):
-            call.fail(error)
-        raise
+    finally:
+        call.settle(None)
 
 
 def _request_fields(options: Mapping[str, Any]) -> Json:

@@ -64,7 +64,7 @@ class Conversations:
     def __init__(self, budget_tokens: int, **options: Unpack[Options]) -> None:
         for name in options.keys() - Options.__annotations__.keys():
             raise InputError(f"Unknown option `{name}`.{did_you_mean(name, Options.__annotations__)}")
-        workspace = options.get("workspace") or Workspace()
+        self.workspace = workspace = options.get("workspace") or Workspace()
         fields: Json = {"model": workspace.config.model, "archive": True, "workspace": workspace, **options}
         self._template = Compactor(budget_tokens=budget_tokens, configured_caps=True, **fields)
         self._template.checked_options()
@@ -80,11 +80,14 @@ class Conversations:
             self._compactors.put(name, compactor)
             return compactor
 
+    def model_name(self, from_framework: str) -> str:
+        return self._model or from_framework or self._template.model
+
     def start_call(self, conversation: str, turn: Turn, refused: ModelCall | None = None) -> ModelCall:
         """Raises `CapReachedError` if the call would pass a cap."""
         compactor = self.compactor(conversation)
-        compactor.model = self._model or turn.model or self._template.model
-        return compactor.start_call(turn._replace(model=compactor.model), refused=refused, forgiving=True)
+        compactor.model = model = self.model_name(turn.model)
+        return compactor.start_call(turn._replace(model=model), refused=refused, forgiving=True)
 
     async def astart_call(self, conversation: str, turn: Turn, refused: ModelCall | None = None) -> ModelCall:
         return await Job().run(lambda: self.start_call(conversation, turn, refused))

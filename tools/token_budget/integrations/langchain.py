@@ -1,6 +1,8 @@
 """LangChain and LangGraph: `create_agent(model, tools, middleware=[TokenBudget(20_000, run_cap_usd=1)])`."""
 
+import uuid
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from typing import Any, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -14,6 +16,8 @@ from token_budget.conversation import recall_tool
 from token_budget.conversation.prefix import Turn
 from token_budget.core.transcript import Json
 from token_budget.integrations.conversations import Conversations, Options, says_too_long
+
+_NAME_KEY = "token_budget_conversation"
 
 
 class TokenBudget(AgentMiddleware[Any, Any, Any]):
@@ -48,7 +52,7 @@ class TokenBudget(AgentMiddleware[Any, Any, Any]):
                     refused = call
                 else:
                     call.settle(_usage(response))
-                    return response
+                    return _named(response, conversation)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -64,7 +68,7 @@ class TokenBudget(AgentMiddleware[Any, Any, Any]):
                     refused = call
                 else:
                     await call.asettle(_usage(response))
-                    return response
+                    return _named(response, conversation)
 
     def _turn(self, request: ModelRequest[Any]) -> Turn:
         fields = {
@@ -86,9 +90,23 @@ class TokenBudget(AgentMiddleware[Any, Any, Any]):
 
 
 def _conversation(state: Mapping[str, Any]) -> str:
-    """Without a thread, the random id that LangGraph gave the first message lasts as long as the history does."""
-    thread = get_config().get("configurable", {}).get("thread_id")
-    return str(thread if thread is not None else state["messages"][0].id)
+    """Without a thread, the replies carry the name. A message's id will not do: programs reuse both messages and ids."""
+    if (thread := _thread()) is not None:
+        return str(thread)
+    names = (message.response_metadata.get(_NAME_KEY) for message in reversed(state["messages"]))
+    return next(filter(None, names), None) or uuid.uuid4().hex
+
+
+def _named(response: ModelResponse[Any], conversation: str) -> ModelResponse[Any]:
+    if _thread() is not None:
+        return response
+    reply, *others = response.result
+    named = reply.model_copy(update={"response_metadata": {**reply.response_metadata, _NAME_KEY: conversation}})
+    return replace(response, result=[named, *others])
+
+
+def _thread() -> object:
+    return get_config().get("configurable", {}).get("thread_id")
 
 
 def _is_overflow(error: Exception) -> bool:

@@ -73,7 +73,7 @@ class TokenBudget(CustomLogger):
         if kwargs.get("cache_hit"):
             await Job().run(call.release)
         else:
-            await call.asettle(None if _is_poor_guess(kwargs, call) else response_obj)
+            await call.asettle(None if _is_poor_guess(kwargs, call) else response_obj, _reply_id(response_obj))
 
     async def async_post_call_streaming_iterator_hook(
         self, user_api_key_dict: Any, response: Any, request_data: Json
@@ -147,6 +147,12 @@ def _is_poor_guess(logged: Json, call: ModelCall) -> bool:
     if not (call.report and object_at(object_at(logged, "litellm_params"), "metadata").get("client_disconnected")):
         return False
     return bool(object_at(logged, "standard_logging_object").get("prompt_tokens", 0) < call.report.tokens_after / 2)
+
+
+def _reply_id(response: Any) -> str | None:
+    """The id under which a client's log lists this reply, so that the day's total counts it once."""
+    found = getattr(response, "id", None)
+    return found if isinstance(found, str) and found.startswith(("msg_", "resp_")) else None
 
 
 def _upstream_model(name: str) -> str:

@@ -8,6 +8,7 @@ from pydantic_ai import FunctionToolset, ModelResponse, RetryModelRequest, RunCo
 from pydantic_ai.capabilities import AbstractCapability, WrapModelRequestHandler
 from pydantic_ai.exceptions import ModelContextWindowExceededError
 from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.models.fallback import FallbackModel
 
 from token_budget.conversation import recall_tool
 from token_budget.conversation.model_call import ModelCall
@@ -60,6 +61,8 @@ class TokenBudget(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         if self._call:
+            if isinstance(request_context.model, FallbackModel) and response.model_name:
+                self._call.model = self._conversations.model_name(response.model_name)
             await self._call.asettle(response.usage if response.usage.input_tokens else None)
         return response
 
@@ -86,4 +89,7 @@ def _turn(request: ModelRequestContext) -> Turn:
         "tools": [function_definition(tool.name, tool.description, tool.parameters_json_schema) for tool in tools],
         "max_tokens": (request.model_settings or {}).get("max_tokens"),
     }
-    return Turn(request.messages, fields, request.model.model_name, "pydantic-ai")
+    model = request.model
+    while isinstance(model, FallbackModel):
+        model = model.models[0]
+    return Turn(request.messages, fields, model.model_name, "pydantic-ai")
