@@ -287,6 +287,14 @@ def test_a_message_that_grows_in_place_is_counted():
     assert count_tokens(messages=compactor.before_call(history), model="gpt-4o").tokens <= 8_000
 
 
+def test_blocks_may_come_in_a_tuple():
+    def with_tuples(messages):
+        return [each | {key: tuple(each[key]) for key in each if isinstance(each[key], list)} for each in messages]
+
+    sent = Compactor("gpt-4o", 8_000).before_call(with_tuples(MESSAGES))
+    assert with_tuples(sent) == with_tuples(Compactor("gpt-4o", 8_000).before_call(MESSAGES))
+
+
 def test_a_side_request_new_instructions_and_a_retaken_turn_leave_the_cut_alone():
     compactor = Compactor("gpt-4o", 8_000)
     sent = compactor.before_call(MESSAGES)
@@ -385,6 +393,17 @@ def test_recall_reaches_only_its_own_conversation(names):
     assert "4417" in mine.recall(query="customer balance")
     assert "4417" not in theirs.recall(query="customer balance") + theirs.recall(handle)
     assert mine.recall(["nonsense"]).startswith("Error: ")
+
+
+def test_the_function_recall_searches_a_workspace_that_an_unnamed_compactor_was_given():
+    workspace, history = Workspace(archive=True), deepcopy(MESSAGES)
+    history[3]["content"] += "\nThe customer's balance is 4417."
+    compactor = Compactor("gpt-4o", 8_000, before=["mask_tool_results"], workspace=workspace)
+    compactor.before_call(history)
+    assert "4417" in recall(query="customer balance", workspace=workspace)
+    for own_recall in (compactor.recall, compactor.recall_tool):
+        with pytest.raises(InputError, match="shares"):
+            own_recall()
 
 
 def test_recall_is_not_offered_without_an_archive():

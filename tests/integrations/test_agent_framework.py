@@ -107,6 +107,7 @@ def test_a_stream_that_is_abandoned_is_charged(ending):
                 if check_spend(run="audit").requests:
                     break
         assert check_spend(run="audit").requests == 1
+        return None
 
     with strict_model(script) as model:
         asyncio.run(abandon(agent_for(model, TokenBudget(8_000, run_cap_usd=1))))
@@ -223,3 +224,9 @@ def test_a_compactor_returns_the_librarys_messages(chain):
     sent = Compactor("gpt-4o", 8_000, before=chain).before_call(reports(12))
     assert set(map(type, sent)) == {Message}
     assert count_tokens(messages=sent, model="gpt-4o").tokens <= 4_000
+
+
+def test_the_schema_of_a_structured_output_counts():
+    with strict_model(long_task.finding_script) as model:
+        run(agent_for(model, TokenBudget(8_000), default_options={"response_format": long_task.Finding}))
+    assert 3_000 < max(each.input_tokens for each in model.served) <= 8_000

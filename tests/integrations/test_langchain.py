@@ -121,3 +121,9 @@ def test_a_stored_history_without_a_thread_keeps_its_prefix_and_its_cap():
             agent_for(model, TokenBudget(8_000, run_cap_usd=model.cost_usd)).invoke(task)
         agent_for(model, TokenBudget(8_000)).invoke(task)
     assert model.served[-1].extends_the_last
+
+
+def test_the_schema_of_a_structured_output_counts():
+    with strict_model(long_task.finding_script) as model:
+        run(agent_for(model, TokenBudget(8_000), response_format=long_task.Finding))
+    assert 3_000 < max(each.input_tokens for each in model.served) <= 8_000

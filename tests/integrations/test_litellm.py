@@ -2,10 +2,11 @@
 
 import json
 import time
-import urllib.request
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
 from importlib.util import find_spec
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -14,13 +15,15 @@ from support.gateway import KEY, gateway
 from support.long_task import ANSWER, BUDGET_TOKENS, script
 from support.sdk_loops import LOOPS, ChatLoop, MessagesLoop, ResponsesLoop
 from support.strict_model import strict_model
-from token_budget import Compactor, check_spend, recall
+from token_budget import Compactor, Workspace, check_spend, recall
+from token_budget.spend.runs import RunGuard
 
 pytestmark = pytest.mark.skipif(
     not all(map(find_spec, ("litellm", "fastapi", "anthropic"))), reason="needs litellm[proxy] and anthropic"
 )
 
 CAP_USD = 2
+PATIENCE_SECONDS = 90
 
 
 @pytest.fixture(scope="module")
@@ -51,12 +54,16 @@ def run(loop, **options):
     return loop.run(recall, Compactor("gpt-4o", 1, archive=True).recall_tool(loop.api), **options)
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
 def settled(thread, requests):
     """LiteLLM tells its callbacks of a reply after it has passed it on."""
-    deadline = time.monotonic() + 15
-    while (spend := check_spend(run=thread)).requests < requests and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return spend
+    wait_until(lambda: check_spend(run=thread).requests >= requests)
+    return check_spend(run=thread)
 
 
 @pytest.mark.parametrize(("kind", "name"), LOOPS.items())
@@ -107,7 +114,20 @@ def test_a_stream_that_never_ends_is_charged_for_its_prompt(model, kind, name, f
     body = {"model": name, "stream": True, key: [{"role": "user", "content": long_task.read_report(1)}]}
     body |= {"max_tokens": 500} if kind is MessagesLoop else {}
     headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json", **loop.headers}
-    request = urllib.request.Request(f"{model.gateway_url}/{path}", json.dumps(body).encode(), headers)
-    with suppress(OSError), urllib.request.urlopen(request, timeout=5) as reply:
-        reply.readline() if fault == "stalls" else reply.read()
+    with closing(HTTPConnection(urlsplit(model.gateway_url).netloc)) as connection:
+        connection.request("POST", f"/v1/{path}", json.dumps(body), headers)
+        wait_until(lambda: model.served)
+        # LiteLLM holds back the start of some streams, so the client may have to give up on a stalled one.
+        connection.sock.settimeout(2 if fault == "stalls" else PATIENCE_SECONDS)
+        with suppress(OSError, HTTPException), connection.getresponse() as reply:
+            reply.readline() if fault == "stalls" else reply.read()
     assert settled(model.salt, 1).input_tokens >= model.served[0].input_tokens
+
+
+@pytest.mark.parametrize("kind", [ResponsesLoop, MessagesLoop])
+def test_a_streamed_reply_is_recorded_under_the_id_that_the_client_logs(model, kind):
+    loop = loop_for(model, kind, LOOPS[kind], True, model.salt)
+    with loop.client() as client:
+        reply = loop.ask(client, loop.opening(), {"max_tokens": 500} if kind is MessagesLoop else {})
+    assert settled(model.salt, 1).requests == 1
+    assert RunGuard(Workspace(), model.salt).record(LOOPS[kind], reply.usage, reply.id, None).is_duplicate

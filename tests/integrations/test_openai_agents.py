@@ -15,8 +15,8 @@ from agents import (
     RunHooks,
     Runner,
     RunState,
-    handoff,
     function_tool,
+    handoff,
 )
 from openai import AsyncOpenAI
 
@@ -183,3 +183,9 @@ def test_agents_that_serve_as_tools_at_once_keep_their_prefixes_and_are_charged_
     for first in firsts:
         sent = [each.messages for each in long_task.served_from(model, first) if each is not model.served[-1]]
         assert 1 <= sum(after[: len(before)] != before for before, after in pairwise(sent)) <= 2
+
+
+def test_the_schema_of_a_structured_output_counts():
+    with strict_model(long_task.finding_script) as model:
+        run(TokenBudgetRunner(8_000), agent_for(model).clone(output_type=long_task.Finding))
+    assert 3_000 < max(each.input_tokens for each in model.served) <= 8_000

@@ -5,7 +5,7 @@ import pytest
 pytest.importorskip("pydantic_ai")
 
 from openai import AsyncOpenAI
-from pydantic_ai import Agent, ModelMessagesTypeAdapter, UsageLimits
+from pydantic_ai import Agent, ModelMessagesTypeAdapter, NativeOutput, UsageLimits
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -92,3 +92,9 @@ def test_a_fallback_is_charged_at_the_price_of_the_model_that_answered():
         chain = FallbackModel(chat_for(refusing, "gpt-4o-mini"), chat_for(model))
         run(Agent(chain, capabilities=[TokenBudget(8_000, run_cap_usd=1)]), conversation_id="audit")
     assert check_spend(run="audit").cost_usd == model.cost_usd
+
+
+def test_the_schema_of_a_structured_output_counts():
+    with strict_model(long_task.finding_script) as model:
+        run(agent_for(model, TokenBudget(8_000)), output_type=NativeOutput(long_task.Finding))
+    assert 3_000 < max(each.input_tokens for each in model.served) <= 8_000

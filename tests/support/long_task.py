@@ -4,6 +4,8 @@ import json
 import re
 from collections import Counter
 
+from pydantic import BaseModel, Field
+
 from token_budget import check_spend
 
 TASK = "Read every report, and tell me which shipments are late."
@@ -20,6 +22,16 @@ def read_report(number: int) -> str:
     return "\n".join(f"Report {number}, crate {crate}: weighed {number * 37 + crate * 11} kg" for crate in range(70))
 
 
+class Finding(BaseModel):
+    """An output whose schema takes about 3,000 tokens."""
+
+    late: int = Field(description="How many shipments are late. " * 500)
+
+
+def finding_script(number, body):
+    return ("read_report", {"number": number}) if number <= 8 else '{"late": 2}'
+
+
 def script(number, body):
     if number == RECALL_TURN:
         return "recall", {"handle": re.findall(r"\b[5-7]\d lines cut; recall (r\d{12})", json.dumps(body))[0]}
@@ -27,7 +39,7 @@ def script(number, body):
 
 
 def reading_then_searching(reports=12):
-    """A script for conversations that overlap. Each reads its own reports, two at a time, and searches for the first."""
+    """A script for conversations that overlap. Each reads its own reports, two at a time, and then searches."""
     turns = Counter()
 
     def reply(number, body):

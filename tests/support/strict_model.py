@@ -45,7 +45,7 @@ class Served:
 
 
 class StrictModel(ThreadingHTTPServer):
-    """`script(number, body)` gives each reply: a text, a tool's name and arguments, or (not streamed) a list of those."""
+    """`script(number, body)` gives each reply: a text, a tool's name and arguments, or (unstreamed) a list of them."""
 
     def __init__(self, script, window_tokens, checks_fields):
         super().__init__(("127.0.0.1", 0), _Handler)

@@ -72,7 +72,10 @@ class Compactor:
         if self.conversation is not None and not (isinstance(self.conversation, str) and self.conversation.strip()):
             raise InputError(f"`conversation` must be a name, and is {self.conversation!r}.")
         name = self.conversation or workspace.conversation
-        self._workspace = replace(workspace, conversation=name or f"unnamed-{uuid.uuid4().hex}")
+        self._run = name or f"unnamed-{uuid.uuid4().hex}"
+        # A program that only passes a workspace with an archive searches it with the function `recall`.
+        shares_archive = workspace.archive and not (name or self.archive)
+        self._workspace = workspace if shares_archive else replace(workspace, conversation=self._run)
         self._prefix = shared_prefix(self._workspace) if name else StablePrefix(self._workspace, durable=False)
         self._turn: Turn | None = None
         self._call: ModelCall | None = None
@@ -142,6 +145,7 @@ class Compactor:
             query: Words to search for
             start_line: Where to go on reading a long text
         """
+        self._require_own_archive()
         arguments = {"handle": handle, "query": query, "start_line": start_line}
         return recall_tool.answer(arguments, self.model, self.budget_tokens, self._workspace)
 
@@ -149,6 +153,7 @@ class Compactor:
         """The definition of `recall` for a request's `tools`."""
         if not (self.archive or self._workspace.archive):
             raise InputError("There would be nothing to recall. Make the Compactor with `archive=True`.")
+        self._require_own_archive()
         return recall_tool.definition(api)
 
     def start_call(self, turn: Turn, *, refused: ModelCall | None = None, forgiving: bool = False) -> ModelCall:
@@ -198,6 +203,13 @@ class Compactor:
         target_tokens = options.target_tokens or max(int(options.budget_tokens * TARGET_SHARE), 1)
         return replace(options, target_tokens=target_tokens, archive=options.archive or self._workspace.archive)
 
+    def _require_own_archive(self) -> None:
+        if self._workspace.conversation is None:
+            raise InputError(
+                "This Compactor shares its workspace's archive with other conversations. "
+                "Make it with `archive=True` or a `conversation`, so that `recall` finds only its own text."
+            )
+
     def _without_a_new_cut(self, turn: Turn) -> tuple[list[Any], list[int]]:
         with suppress(Exception):
             outgoing = self._prefix.uncut(turn, self.pinned)
@@ -205,7 +217,7 @@ class Compactor:
         return list(turn.messages), list(range(len(turn.messages)))
 
     def _guard(self) -> RunGuard:
-        return RunGuard(self._workspace, self._workspace.conversation, self.run_cap_usd, self.daily_cap_usd)
+        return RunGuard(self._workspace, self._run, self.run_cap_usd, self.daily_cap_usd)
 
 
 @functools.cache

@@ -132,7 +132,8 @@ class StablePrefix:
 
 def shared_prefix(workspace: Workspace) -> StablePrefix:
     """The process's own for a named conversation, so that a handler's new `Compactor` reads only the new messages."""
-    return _prefix_under(workspace, workspace.config.model_dump_json())
+    hashable = replace(workspace, roots=None if workspace.roots is None else tuple(workspace.roots))
+    return _prefix_under(hashable, workspace.config.model_dump_json())
 
 
 @functools.lru_cache(_SHARED_PREFIXES)

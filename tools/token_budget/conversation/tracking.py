@@ -115,7 +115,9 @@ def copied(value: Any) -> Any:
     """Copies containers and shares the rest, so that comparing the copy finds the very same strings, which is fast."""
     if isinstance(value, dict):
         return {key: item if type(item) is str else copied(item) for key, item in value.items()}
-    return list(map(copied, value)) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return list(map(copied, value))
+    return tuple(map(copied, value)) if type(value) is tuple else value
 
 
 def differences(ones: Sequence[Any], others: Sequence[Any]) -> list[int]:

@@ -71,7 +71,7 @@ def _holds_objects(blocks: Any) -> bool:
         for block in blocks:
             if not isinstance(block, dict | str):
                 return True
-    return False
+    return type(blocks) is tuple  # The SDKs take one in place of a list.
 
 
 def _comes_from(value: Any, package: str) -> bool:

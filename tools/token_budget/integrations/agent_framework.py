@@ -41,7 +41,7 @@ from token_budget.core.json_text import parse_json
 from token_budget.core.protection import DEFAULT_PROTECTION
 from token_budget.core.transcript import Json
 from token_budget.counting import counters
-from token_budget.integrations.conversations import Conversations, Options
+from token_budget.integrations.conversations import Conversations, Options, response_format
 from token_budget.runtime.threads import Job
 from token_budget.runtime.workspace import Workspace
 
@@ -121,7 +121,7 @@ class _Stream:
 
 
 async def _settling_at_last(call: ModelCall) -> AsyncIterator[None]:
-    """The event loop closes a started generator once it is garbage, or at shutdown. No hook tells of a dropped stream."""
+    """No hook tells of a dropped stream, but the event loop closes a generator once it is garbage, or at the end."""
     try:
         yield
     finally:
@@ -135,6 +135,7 @@ def _request_fields(options: Mapping[str, Any]) -> Json:
     return {
         "system": options.get("instructions"),
         "tools": [tool for tool in tools if isinstance(tool, dict)],
+        "response_format": response_format(options.get("response_format")),
         "max_tokens": options.get("max_tokens"),
     }
 

@@ -1,11 +1,14 @@
 """What the integrations share: their options, and a `Compactor` for each conversation that an agent serves."""
 
+import functools
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Generic, TypedDict, TypeVar, Unpack
+
+from pydantic import PydanticUserError, TypeAdapter
 
 from token_budget.conversation.async_summarizer import AnySummarizer
 from token_budget.conversation.compactor import Compactor
@@ -105,3 +108,18 @@ def is_reply(item: Any) -> bool:
 
 def function_definition(name: str, description: str | None, parameters: Json) -> Json:
     return {"type": "function", "function": {"name": name, "description": description or "", "parameters": parameters}}
+
+
+def response_format(output: Any) -> Json | None:
+    """The request field for a structured output, from its JSON Schema or its Python type."""
+    if isinstance(output, dict):
+        return output if "json_schema" in output else {"name": "output", "schema": output}
+    try:
+        return None if output in (None, str) else {"name": "output", "schema": _schema_of(output)}
+    except (TypeError, PydanticUserError):  # Only its framework can describe it, so it goes uncounted.
+        return None
+
+
+@functools.lru_cache
+def _schema_of(kind: Any) -> Json:
+    return TypeAdapter(kind).json_schema()

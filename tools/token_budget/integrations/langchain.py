@@ -15,7 +15,7 @@ from langgraph.config import get_config
 from token_budget.conversation import recall_tool
 from token_budget.conversation.prefix import Turn
 from token_budget.core.transcript import Json
-from token_budget.integrations.conversations import Conversations, Options, says_too_long
+from token_budget.integrations.conversations import Conversations, Options, response_format, says_too_long
 
 _NAME_KEY = "token_budget_conversation"
 
@@ -74,6 +74,7 @@ class TokenBudget(AgentMiddleware[Any, Any, Any]):
         fields = {
             "system": request.system_prompt,
             "tools": list(map(self._definition, request.tools)),
+            "response_format": response_format(getattr(request.response_format, "schema", None)),
             "max_tokens": getattr(request.model, "max_tokens", None),
         }
         names = (getattr(request.model, key, None) for key in ("model_name", "model", "model_id"))
@@ -90,7 +91,7 @@ class TokenBudget(AgentMiddleware[Any, Any, Any]):
 
 
 def _conversation(state: Mapping[str, Any]) -> str:
-    """Without a thread, the replies carry the name. A message's id will not do: programs reuse both messages and ids."""
+    """Without a thread, the replies carry the name. An id will not do: programs reuse messages and their ids."""
     if (thread := _thread()) is not None:
         return str(thread)
     names = (message.response_metadata.get(_NAME_KEY) for message in reversed(state["messages"]))

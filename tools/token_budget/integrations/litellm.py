@@ -55,6 +55,7 @@ class TokenBudget(CustomLogger):
         self._in_flight = Recent[tuple[str, ModelCall]](_REMEMBERED)
         self._streaming = Recent[tuple[str, ModelCall]](_REMEMBERED)
         self._too_long = Recent[ModelCall](_REMEMBERED)
+        self._streamed_ids = Recent[str](_REMEMBERED)
         self._opened = Recent[str](_REMEMBERED)
 
     async def async_pre_call_hook(self, user_api_key_dict: Any, cache: Any, data: Json, call_type: str) -> Json:
@@ -73,7 +74,8 @@ class TokenBudget(CustomLogger):
         if kwargs.get("cache_hit"):
             await Job().run(call.release)
         else:
-            await call.asettle(None if _is_poor_guess(kwargs, call) else response_obj, _reply_id(response_obj))
+            reply_id = self._streamed_ids.pop(call_id) or _reply_id(response_obj)
+            await call.asettle(None if _is_poor_guess(kwargs, call) else response_obj, reply_id)
 
     async def async_post_call_streaming_iterator_hook(
         self, user_api_key_dict: Any, response: Any, request_data: Json
@@ -85,6 +87,9 @@ class TokenBudget(CustomLogger):
         try:
             async for chunk in response:
                 yield chunk
+                # Only now, since a later hook encrypts the id in place.
+                if getattr(chunk, "type", None) == "response.created" and (reply_id := _reply_id(chunk.response)):
+                    self._streamed_ids.put(call_id, reply_id)
         except BaseException:
             loop = asyncio.get_running_loop()
             loop.call_later(_USAGE_WAIT_SECONDS, loop.run_in_executor, None, self._charge_if_unreported, call_id)

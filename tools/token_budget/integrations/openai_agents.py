@@ -13,6 +13,7 @@ from typing import Any, Unpack
 
 from agents import (
     Agent,
+    AgentOutputSchemaBase,
     FunctionTool,
     ModelResponse,
     RunConfig,
@@ -35,7 +36,13 @@ from token_budget.conversation.model_call import ModelCall
 from token_budget.conversation.prefix import Turn
 from token_budget.core.errors import FileError
 from token_budget.core.transcript import Json
-from token_budget.integrations.conversations import Conversations, Options, function_definition, is_reply
+from token_budget.integrations.conversations import (
+    Conversations,
+    Options,
+    function_definition,
+    is_reply,
+    response_format,
+)
 from token_budget.runtime.threads import Job
 from token_budget.store.project_files import ProjectFiles
 
@@ -154,6 +161,7 @@ class _Run(RunHooks[Any]):
         fields = {
             "instructions": given.instructions,
             "tools": await self._definitions(data),
+            "response_format": response_format(_output_of(data.agent)),
             "max_output_tokens": settings.max_tokens,
             "previous_response_id": "held by the provider" if self._chained else None,
         }
@@ -187,8 +195,14 @@ class _Run(RunHooks[Any]):
         return self._tools[data.agent.name]
 
 
+def _output_of(agent: Agent[Any]) -> object:
+    if isinstance(output := agent.output_type, AgentOutputSchemaBase):
+        return None if output.is_plain_text() else output.json_schema()
+    return output
+
+
 class _OpenCalls:
-    """A run's calls in flight. The SDK lists each reply's usage, also for agents that serve as tools, but not whose it is."""
+    """A run's calls in flight. The SDK lists each reply's usage, even a nested agent's, but not whose it is."""
 
     def __init__(self) -> None:
         self._calls: list[ModelCall] = []
@@ -205,11 +219,10 @@ class _OpenCalls:
 
     async def asettle_reported(self) -> None:
         if reported := self._take_reported():
-            await Job().run(lambda: [call.settle(usage) for call, usage in reported])
+            await Job().run(lambda: _settle(reported))
 
     def close(self, error: BaseException | None) -> None:
-        for call, usage in self._take_reported():
-            call.settle(usage)
+        _settle(self._take_reported())
         while self._calls:
             self._calls.pop().fail(error)
 
@@ -223,6 +236,11 @@ class _OpenCalls:
             if gaps and entry.input_tokens:
                 reported.append((self._calls.pop(gaps.index(min(gaps))), entry))
         return reported
+
+
+def _settle(reported: list[tuple[ModelCall, object]]) -> None:
+    for call, usage in reported:
+        call.settle(usage)
 
 
 class _NameRelay:

@@ -13,7 +13,7 @@ from pydantic_ai.models.fallback import FallbackModel
 from token_budget.conversation import recall_tool
 from token_budget.conversation.model_call import ModelCall
 from token_budget.conversation.prefix import Turn
-from token_budget.integrations.conversations import Conversations, Options, function_definition
+from token_budget.integrations.conversations import Conversations, Options, function_definition, response_format
 
 
 class TokenBudget(AbstractCapability[Any]):
@@ -84,9 +84,11 @@ def _conversation(ctx: RunContext[Any]) -> str:
 def _turn(request: ModelRequestContext) -> Turn:
     parameters = request.model_request_parameters
     tools = (*parameters.function_tools, *parameters.output_tools)
+    output = parameters.output_object if parameters.output_mode == "native" else None
     fields = {
         "system": [part.content for part in parameters.instruction_parts or ()],
         "tools": [function_definition(tool.name, tool.description, tool.parameters_json_schema) for tool in tools],
+        "response_format": response_format(output and output.json_schema),
         "max_tokens": (request.model_settings or {}).get("max_tokens"),
     }
     model = request.model
