@@ -1,6 +1,6 @@
 """Fit the weights with which `distill` predicts what an agent will need, and write them into the package.
 
-    python benchmarks/fit_distill.py RUNS_DIR FACTS_JSON [--leave-out TEXT ...]
+    python benchmarks/fit_distill.py RUNS_DIR FACTS_JSON [--cross-validate]
 
 For names and lines, each run is cut at up to 13 points, and those that the next 10 turns' calls use are the ones to
 predict. For the story, they are the sentences and lines that hold the quotes in FACTS_JSON: a list of
@@ -8,10 +8,14 @@ predict. For the story, they are the sentences and lines that hold the quotes in
 
 A piece's score is the exponential of its weighted signals, and a line's or name's is the sum over its copies. The
 weights raise the share that goes to each one that was needed, until it is enough to be kept. Needs scipy.
+
+`--cross-validate` writes nothing. It deals the runs into four folds, and scores each with weights fitted on the rest:
+by the measures of retention.py, and by the share of facts that keep all the quotes of one of their lists.
 """
 
 import argparse
 import json
+from collections import defaultdict
 from itertools import accumulate, compress
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +24,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 import chat
+import retention
 from retention import HORIZON, WORD
 from token_budget import compact_messages
 from token_budget.strategies.distill import weights
@@ -29,6 +34,7 @@ from token_budget.strategies.distill.table import PieceTable
 from token_budget.strategies.distill.worth import is_content
 
 CUTS = np.arange(0.2, 0.97, 0.06)
+FOLDS = 4
 LEAST_TOKENS = 5_000
 SAMPLED_UNUSED = 400
 RIDGE, STORY_RIDGE = 0.002, 0.005
@@ -190,15 +196,35 @@ def write_weights(pieces, names):
     )
 
 
+def cross_validate(runs_dir, examples, labelled):
+    order = list(dict.fromkeys([*(row["run"] for row in labelled), *examples]))  # Spreads the labelled runs evenly.
+    fold = {run: number % FOLDS for number, run in enumerate(order)}
+    tables = [fitted_tables([each for run, each in examples.items() if fold[run] != k]) for k in range(FOLDS)]
+    facts = {(row["run"], row["messages"]): row["facts"] for row in labelled}
+    scores = defaultdict(list)
+    for case in retention.cases(runs_dir):
+        weights.PIECES, weights.NAMES = tables[fold[case.run]]
+        limits = {"budget_tokens": case.budget, "archive": True, "dry_run": True}
+        text = chat.visible_text(compact_messages(messages=case.history, model="gpt-4o", **limits).messages)
+        for kind, items in case.needed.items():
+            scores[f"{kind}@{case.share:.0%}"] += [np.mean([item in text for item in items])] if items else []
+        for fact in facts.get((case.run, len(case.history)), ()):
+            scores[f"facts@{case.share:.0%}"].append(any(all(q in text for q in quotes) for quotes in fact["evidence"]))
+    return {name: round(100 * float(np.mean(values)), 1) for name, values in sorted(scores.items())}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs_dir", type=Path)
     parser.add_argument("facts_json", type=Path)
-    parser.add_argument("--leave-out", nargs="*", default=[], help="skip the runs with one of these in their name")
+    parser.add_argument("--cross-validate", action="store_true")
     args = parser.parse_args()
     labelled = json.loads(args.facts_json.read_text(encoding="utf-8"))
-    runs = [path for path in sorted(args.runs_dir.glob("*.json")) if not any(t in path.name for t in args.leave_out)]
-    write_weights(*fitted_tables([examples_of(path, labelled) for path in runs]))
+    examples = {path.stem: examples_of(path, labelled) for path in sorted(args.runs_dir.glob("*.json"))}
+    if args.cross_validate:
+        print(json.dumps(cross_validate(args.runs_dir, examples, labelled)))
+    else:
+        write_weights(*fitted_tables(examples.values()))
 
 
 if __name__ == "__main__":

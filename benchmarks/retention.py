@@ -7,7 +7,7 @@ messages, the first and last user message, the last group) plus 10% or 25% of th
 
   names     paths and identifiers that the next 10 turns' tool calls use and the history held
   lines     whole lines (30+ characters) that those calls quote from the history
-  user      the user's other messages, still there word for word
+  user      the person's other messages, still there word for word (a client's own open with a tag)
   verbatim  how much of the output, beyond the anchors, is the history's own lines
   valid     within budget (3% allowed for rulers that differ), calls paired, anchors intact
 
@@ -30,6 +30,7 @@ from stdio import Server, ToolFailed
 CUTS, SHARES, HORIZON, MIN_TOKENS = (0.5, 0.8), (0.10, 0.25), 10, 8_000
 WORD = re.compile(r"[A-Za-z_][\w./-]{4,}\w")
 DISTINCTIVE = re.compile(r"[_./\d]|[a-z][A-Z]")
+CLIENTS_OPENINGS = ("<", "[", "# AGENTS", "Base directory for", "Caveat:", "Please always provide")
 
 
 @dataclass
@@ -59,7 +60,7 @@ def cases(runs_dir):
             wanted = {
                 "names": {word for word in WORD.findall(future) if DISTINCTIVE.search(word)},
                 "lines": {text for line in future.splitlines() if len(text := line.lstrip("+-").strip()) >= 30},
-                "user": {chat.content(m) for m in users},
+                "user": {text for text in map(chat.content, users) if not text.lstrip().startswith(CLIENTS_OPENINGS)},
             }
             seen, free = chat.visible_text(history), chat.visible_text(anchors)
             needed = {kind: [x for x in items if x in seen and x not in free] for kind, items in wanted.items()}

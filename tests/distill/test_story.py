@@ -91,9 +91,19 @@ def test_an_old_failure_never_stands_without_the_later_run(distil, share, first,
 
 
 @pytest.mark.parametrize("share", SHARES[:4])
-def test_a_line_that_an_edit_replaced_is_not_quoted(distil, share):
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda old, new: {"old_string": old, "new_string": new},
+        lambda old, new: {"edits": [{"old_string": old, "new_string": new}]},
+        lambda old, new: {"diff": f"------- SEARCH\n{old}\n=======\n{new}\n+++++++ REPLACE"},
+        lambda old, new: {"diff": f"@@ -1 +1 @@\n-{old}\n+{new}"},
+    ],
+    ids=["two fields", "list", "marks", "diff"],
+)
+def test_a_line_that_an_edit_replaced_is_not_quoted(distil, share, spelling):
     old, new = "rate = lookup_rate(region, cached=True)", "rate = lookup_rate(region, cached=False)"
-    edit = call("edit_file", {"path": "billing/tax.py", "old_string": old, "new_string": new}, "Edited.")
+    edit = call("edit_file", {"path": "billing/tax.py", **spelling(old, new)}, "Edited.")
     kept = text_of(distil(session(read("tax", f"{source('tax')}\n{old}"), edit), share, focus="lookup_rate"))
     assert new in kept
     assert old not in kept

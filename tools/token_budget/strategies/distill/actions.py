@@ -17,7 +17,7 @@ _SHORT_VALUE_CHARS = 160
 _DEEPEST = 6
 _REPLACED_KEY = re.compile(r"old|search|find", re.IGNORECASE)
 _ID_KEY = re.compile(r"(?:^|_)id$|[a-z]Id$")
-_SEARCH_AND_REPLACE = re.compile(r"^[-<]{7} SEARCH\n(.*?)^={7}\n(.*?)^[+>]{7} REPLACE", re.MULTILINE | re.DOTALL)
+_EDIT_MARK = re.compile(r"^([-<]{7} SEARCH|={7}|[+>]{7} REPLACE)\r?$\n?", re.MULTILINE)
 _SEARCH = re.compile(r"grep|search|glob|\b(?:rg|find|ls|list|tree)(?![a-z])")
 _SHOWS_FILE = re.compile(r"(?:cat|nl|sed -n|head|tail|git show \S*:)\b")
 _FILE_NAME = re.compile(r"(?<![\w-])[\w-]{2,80}+\.[a-z]{1,5}+(?![\w/(.])")
@@ -135,11 +135,13 @@ def _long_texts(holder: Json | list[Any], key: str = "", depth: int = 0) -> Iter
 
 
 def _sides(key: str, text: str) -> Iterator[tuple[Side, str]]:
-    for old, new in (pairs := _SEARCH_AND_REPLACE.findall(text) if " REPLACE" in text else []):
-        yield "old", old
-        yield "new", new
-    if not pairs:
+    """One argument may hold both sides of several edits, between SEARCH and REPLACE marks."""
+    sections = _EDIT_MARK.split(text) if " REPLACE" in text else []
+    if len(sections) < 2:
         yield "old" if _REPLACED_KEY.match(key) else "new", text
+    for mark, section in zip(sections[1::2], sections[2::2], strict=True):
+        if not mark.endswith("REPLACE"):
+            yield "old" if mark.endswith("SEARCH") else "new", section
 
 
 def _is_record(value: Json | list[Any]) -> bool:

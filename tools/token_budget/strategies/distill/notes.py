@@ -46,7 +46,7 @@ def gap_note(history: History, groups: Sequence[int], excerpts: Sequence[Excerpt
     """One note for groups that go. It takes over the counts of earlier notes among them."""
     count = sum(messages_behind(history, history.groups[group]) for group in groups)
     scattered = groups[-1] - groups[0] >= len(groups)
-    what = markers.counted(count, "message") + " here and below" * scattered
+    what = markers.counted(count, "message") + " here and below" * scattered + ", with excerpts" * bool(excerpts)
     sections = (section for label, text in excerpts for section in (f"{_LABEL_MARK}{label}", markers.quoted(text)))
     handle = history.handle(history.render(groups)) if history.archiving else None
     # Half a surrogate pair was harmless as an escape in a call's arguments; providers refuse it as text.

@@ -25,7 +25,10 @@ _SHARES = (0.8, 0.6, 0.25, 0.08)
 """Of the room, the most that each rank of claim may take."""
 _RESERVED_SHARE = 0.85
 _LATEST_STEPS_SHARE = 0.3
-"""Times the share of the history that is kept: the part of the room that whole calls and their framing may take."""
+"""The latest steps' whole calls may take this share of the room, times the share of the history that is kept.
+
+It rises to 1 as the cut gets lighter, so that a light cut leaves nearly every step in place.
+"""
 _NOTE_TOKENS = 25
 _MARKER_TOKENS = 12
 _FRAMING_TOKENS = 8

@@ -80,6 +80,10 @@ class Signals:
         yield "lines_above", np.log1p(table.offset)
         yield "lines_below", np.log(table.sizes[table.passage] - table.offset)
         yield "length", np.log1p(table.chars)
+        is_like_above = (table.first_char == np.roll(table.first_char, 1)) & (
+            np.abs(np.diff(table.chars, prepend=0)) < 8
+        )
+        yield "like_neighbours", is_like_above & np.roll(is_like_above, -1) & ~table.is_prose
         yield "import", table.opens_with("import ", "from ", "use ", "#include")
         yield "definition", structure.definition
         yield "comment", structure.comment

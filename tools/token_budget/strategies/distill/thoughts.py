@@ -13,7 +13,7 @@ from token_budget.strategies.distill.notes import GAP
 from token_budget.strategies.distill.passages import Genre
 from token_budget.strategies.distill.table import PieceTable
 
-_CODE_CHARS = 120
+_CODE_CHARS = 100
 """A thought of code ends at a blank line, or with the statement that takes it past this size."""
 _LONGEST_CHARS = 480
 _DEEPEST_INDENT = 16
@@ -31,6 +31,12 @@ class Structure:
         self.earlier_gap: Flags = (table.chars == 1) & (table.first_char == GAP)
         bracketed = np.flatnonzero((table.first_char == "[") & (table.last_char == "]")).tolist()
         self.earlier_gap[bracketed] = [bool(markers.CUT_LINE.match(table.lines[table.line[at]])) for at in bracketed]
+        is_output = table.genre == Genre.OUTPUT
+        self.progress: Flags = is_output & table.opens_with("[#", "[..", "[==", "\x1b[2K")
+        """A progress bar, or what a carriage return wrote over."""
+        self.progress[is_output] |= np.array(
+            [table.pieces[at][-1] == "\r" for at in np.flatnonzero(is_output).tolist()], np.bool_
+        )
         self.fence = table.is_prose & table.opens_with("```")
         fences = np.cumsum(self.fence)
         is_open = (fences - (fences - self.fence)[table.starts][table.passage]) % 2 == 1

@@ -16,8 +16,8 @@ from token_budget.strategies.distill.passages import RESULTS, Genre
 from token_budget.strategies.distill.signals import QUOTABLE_CHARS, Signal, Signals
 from token_budget.strategies.distill.table import PieceTable
 
-_STORY = 2.5
-_NAMES = 1.3
+_STORY = 3.2
+_NAMES = 1.7
 _LINES = 1.0
 _FOCUS = 2.0
 _MEDIA = 0.2
@@ -29,6 +29,8 @@ _UNTOLD_BY_SUMMARY = 0.04
 """Beside a summary, the story and the rules that serve it keep this much of their worth."""
 _STORY_POWER = 1.3
 """Fitting on few facts flattens the scores, and this spreads them out again."""
+_NAMES_POWER = 0.8
+"""The next calls often use a name that nothing pointed to, so unlikely names get a little more."""
 _SENTENCE_FACTOR = 2.0
 """A sentence tells more than the labelled facts give it credit for: they quote only one of its paraphrases."""
 _LOOKUP_FACTOR = 0.2
@@ -72,7 +74,7 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
 
     holders = np.concatenate([table.index, holders])
     terms = np.concatenate([table.line, ids + len(lines)])
-    term_weights = np.concatenate([lines, _NAMES * as_shares(names)])
+    term_weights = np.concatenate([lines, _NAMES * as_shares(names**_NAMES_POWER)])
     used = (term_weights[terms] > 0) & (counts & ~_read_again(table))[holders]
     return Worth(_values(signals, counts, staying, untold), holders[used], terms[used], term_weights)
 
@@ -93,7 +95,7 @@ def is_content(signals: Signals) -> Flags:
     """Whether a piece has text that may be quoted as it is."""
     table, structure = signals.table, signals.structure
     unquotable = table.has_genre(Genre.ENVELOPE, Genre.REASONING, Genre.MEDIA, Genre.SECRET) | table.removed
-    return ~(unquotable | structure.blank | structure.fence | structure.earlier_gap)
+    return ~(unquotable | structure.blank | structure.fence | structure.earlier_gap | structure.progress)
 
 
 def as_shares(amounts: Numbers) -> Numbers:
@@ -104,7 +106,7 @@ def _weighted(signals: Iterable[Signal], table: Mapping[str, tuple[float, ...]])
     """The weighted sum of the signals: one row for each column of the table."""
     names, values = zip(*signals, strict=True)
     factors = np.array([table[name] for name in names], np.float32)
-    return np.einsum("sc,sp->cp", factors, np.array(values, np.float32)).astype(np.float64)
+    return np.asarray(np.einsum("sc,sp->cp", factors, np.array(values, np.float32)), np.float64)
 
 
 def _values(signals: Signals, counts: Flags, staying: Flags, untold: float) -> Numbers:
