@@ -238,8 +238,10 @@ def files_changed(call: Part) -> Iterator[str]:
     if _WRITES.search(_verb(call, arguments)) and (path := _named_path(arguments)):
         yield path
         return
-    yield from _PATCHED_FILE.findall(call.text)
-    if ">" in (command := _command(arguments)) or "tee" in command or "sed -i" in command:
+    if "*** " in call.text:
+        yield from _PATCHED_FILE.findall(call.text)
+    command = _command(arguments)
+    if ("cat" in command and ">" in command) or "tee" in command or "sed -i" in command:  # The pattern is slow.
         yield from (redirected or edited for redirected, edited in _SHELL_WRITE.findall(command))
 
 

@@ -63,7 +63,7 @@ class Action(NamedTuple):
 
 def read_action(call: Part, conventions: Conventions) -> Action:
     arguments = arguments_of(call)
-    call = call._replace(arguments=arguments)
+    call = Part("call", call.text, name=call.name, arguments=arguments)  # So that they are parsed once.
     if todos := conventions.todo_list(call):
         return Action(texts=[("todos", "".join(f"{one_line(item, 400)}\n" for item in todos))], topic=call.name)
     changed = next(conventions.files_changed(call), "")

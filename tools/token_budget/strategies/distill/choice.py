@@ -18,13 +18,25 @@ from token_budget.strategies.distill.signals import Signals
 from token_budget.strategies.distill.table import PieceTable
 from token_budget.strategies.distill.worth import appraise
 
+
+class Care(NamedTuple):
+    """How much time to spend on the last few percent of the room."""
+
+    price_step: float
+    """For the picker."""
+    close_enough: float
+    """The share of the room that may stay unused."""
+
+
+_DEEP_CUT, _LIGHT_CUT = Care(0.78, 0.02), Care(0.5, 0.045)
+"""In a light cut, the last pieces to be picked are worth little, and there are many more of them to rank."""
+_LIGHT_CUT_SHARE = 0.27
+
 # Shares of the room.
-_CLOSE_ENOUGH = 0.02
 _USUAL_UNDERESTIMATE = 0.028
-_WORTH_ANOTHER_RANKING = 0.03
+_WORTH_ANOTHER_RANKING = 0.01
 _RANKED_BEYOND = 0.08
 
-_PRICE_STEP = 0.78
 _MOST_RANKINGS = 3
 _MOST_TRIALS = 8
 
@@ -42,7 +54,11 @@ def distilled(history: History, budget_tokens: int, focus: str, summary: Insert 
         staying |= table.passage == len(passages) - 1
     layout = Layout(history, signals, place(history, signals, room, bool(summary)))
     renderer = Renderer(history, table, room)
-    fitter = _Fitter(history, budget_tokens, room, lambda picked: [*leading, *renderer.edits(layout.choice(picked))])
+    is_light = room > _LIGHT_CUT_SHARE * (history.tally.tokens - history.protected_tokens)
+    care = _LIGHT_CUT if is_light else _DEEP_CUT
+    fitter = _Fitter(
+        history, budget_tokens, room, care, lambda picked: [*leading, *renderer.edits(layout.choice(picked))]
+    )
     return fitter.fit(layout.candidates(appraise(signals, staying, focus, bool(summary)), room))
 
 
@@ -59,23 +75,24 @@ class _Fitter:
     history: History
     budget_tokens: int
     room: int
+    care: Care
     render: Callable[[Flags], Sequence[Edit]]
 
     def fit(self, candidates: Candidates) -> Sequence[Edit]:
         """If even the required pieces are over budget, their edits."""
-        ranking = rank(candidates, self.room * (1 + _RANKED_BEYOND), _PRICE_STEP)
+        ranking = rank(candidates, self.room * (1 + _RANKED_BEYOND), self.care.price_step)
         best = self._best_of(ranking, self.room * (1 - _USUAL_UNDERESTIMATE))
         # A large piece can stop a ranking short, and reasoning that lapses frees more than was planned.
         for _ in range(_MOST_RANKINGS - 1):
-            if best.spare_tokens <= self.room * _WORTH_ANOTHER_RANKING:
+            if best.spare_tokens <= self.room * (self.care.close_enough + _WORTH_ANOTHER_RANKING):
                 break
             allowance = ranking.spent[best.picked.sum() - ranking.required.sum()] + best.spare_tokens
-            ranking = rank(replace(candidates, required=best.picked), allowance, _PRICE_STEP)
+            ranking = rank(replace(candidates, required=best.picked), allowance, self.care.price_step)
             best = self._best_of(ranking, allowance)
         return best.edits
 
     def _best_of(self, ranking: Ranking, allowance: float) -> Trial:
-        close_enough = self.room * _CLOSE_ENOUGH
+        close_enough = self.room * self.care.close_enough
         fitting, too_much = 0.0, float("inf")
         best: Trial | None = None
         for _ in range(_MOST_TRIALS):

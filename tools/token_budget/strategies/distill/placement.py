@@ -14,7 +14,7 @@ from token_budget.core.history import History
 from token_budget.core.protection import last_group
 from token_budget.selection.words import Flags, Numbers, sum_by
 from token_budget.strategies.distill.notes import is_gap_note, note_text
-from token_budget.strategies.distill.passages import Genre, Passage, text_results
+from token_budget.strategies.distill.passages import CALLS, Genre, Passage, text_results
 from token_budget.strategies.distill.signals import Signals
 from token_budget.strategies.distill.table import PieceTable
 
@@ -133,7 +133,8 @@ def _claims(history: History, signals: Signals, has_summary: bool, protected: Fl
     """Within a rank, short and recent ones come first."""
     table = signals.table
     claimed: dict[tuple[int, int], list[int]] = {}
-    for number, passage in enumerate(table.passages):
+    for number in np.flatnonzero(~table.has_genre(*CALLS, Genre.AGENT, Genre.OUTPUT)[table.starts]).tolist():
+        passage = table.passages[number]
         if (rank := _rank(passage, has_summary)) is None or protected[passage.event.group]:
             continue
         if passage.tokens and not signals.states.outdated[table.starts[number]]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -83,25 +84,30 @@ def _joined(items: Indexes, counts: Indexes, members: Indexes) -> tuple[Indexes,
 
 
 def _names_within(word: str, known: Collection[str]) -> Sequence[str]:
-    """`self.max_size` also holds `max_size`. A path holds its file, its folder, and any end that is used alone."""
-    if "/" not in word and "." not in word:
-        return (word,) if _NAME.match(word) else ()
-    found = [word]
+    """A path also holds any of its ends that is used alone."""
+    names, ends = _names_and_ends(word)
+    return (*names, *filter(known.__contains__, ends)) if ends else names
+
+
+@lru_cache(maxsize=50_000)  # A conversation is compacted again and again, with mostly the same words.
+def _names_and_ends(word: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """`self.max_size` also holds `max_size`, and a path its file and its folder."""
+    found, ends = [word], []
     if "/" in word:
         folder, _, file = word.rpartition("/")
         found += (file, file.partition(".")[0], "/".join(folder.split("/")[-2:]))
         while "/" in (word := word.partition("/")[2]):
-            if word in known:
-                found.append(word)
+            ends.append(word)
     elif "." in word:
         parts = word.split(".")
         found += parts
         if len(parts) > 2:
             found += (".".join(parts[:2]), ".".join(parts[-2:]))
-    return list(filter(_NAME.match, found))
+    return tuple(filter(_NAME.match, found)), tuple(filter(_NAME.match, ends))
 
 
 _FILE_HEADINGS = ("*** Add File:", "*** Update File:", "*** Delete File:", "diff --git ", "==> ")
+_OPENING_CHARS = 10
 # What these cost, in characters of a line's content.
 _BREAK_AND_INDENT_CHARS = 6
 _LINE_NUMBER_CHARS = 11
@@ -130,7 +136,8 @@ class PieceTable:
         self.genre: Indexes = self.of_passages([int(passage.genre) for passage in passages])
         self.lines, self.line = number_items(line_contents(self.pieces))
         self.chars: Indexes = _lengths(self.lines)[self.line]
-        initials = np.array(self.lines, "U1")
+        self._openings = np.array(self.lines, f"U{_OPENING_CHARS}")
+        initials = self._openings.astype("U1")
         self._initials, self.first_char = initials.view(np.uint32), initials[self.line]
         self.last_char = np.array([line[-1:] for line in self.lines], "U1")[self.line]
 
@@ -164,8 +171,9 @@ class PieceTable:
 
     def opens_with(self, *openings: str) -> Flags:
         found = np.zeros(len(self.lines), np.bool_)
-        likely = np.flatnonzero(np.isin(self._initials, [ord(opening[0]) for opening in openings]))
-        found[likely] = [self.lines[line].startswith(openings) for line in likely.tolist()]
+        for opening in openings:
+            likely = np.flatnonzero(self._initials == ord(opening[0]))
+            found[likely] |= np.strings.startswith(self._openings[likely], opening[:_OPENING_CHARS])
         return found[self.line]
 
     def per_passage(self, amounts: Numbers | Flags) -> Numbers:

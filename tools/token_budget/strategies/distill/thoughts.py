@@ -151,4 +151,6 @@ class Structure:
 
 
 def _is_in(chars: np.ndarray, among: str) -> Flags:
-    return np.isin(chars.view(np.uint32), list(map(ord, among)))
+    is_among = np.zeros(129, np.bool_)
+    is_among[list(among.encode("ascii"))] = True
+    return is_among.take(chars.view(np.uint32), mode="clip")
