@@ -120,6 +120,7 @@ def test_repeated_cuts_keep_the_persons_words_whole_pairs_and_one_summary(mod, s
     texts = [row["text"] for row in rows]
     assert [texts.count(text) for text in (RULE, "Rule 0", "Rule 1", "Rule 2")] == [1] * 4
     assert sum(SUMMARY["text"] in text for text in texts) == (kept_rows is not None)
+    assert sum("older messages follow" in text for text in texts) == (kept_rows is not None)
     calls = [call["tool_use_id"] for row in rows for call in row["toolUses"]]
     assert calls == [result["tool_use_id"] for row in rows for result in row.get("toolResults", [])]
     assert calls[-1] == "last2-0" and len(calls) == len(set(calls))

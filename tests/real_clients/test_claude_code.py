@@ -126,6 +126,18 @@ def test_compact_keeps_its_focus_the_skills_and_a_latest_image(rig, summary):
         assert all(words in each.last_text for words in (FIRST_RULE, "The walrus sleeps", '"type": "image"'))
 
 
+@pytest.mark.parametrize("summary", [True, False])
+def test_what_the_client_attached_to_old_prompts_goes_at_a_cut(rig, summary):
+    rig.configure(f"live.summary = {str(summary).lower()}")
+    (rig.project / "CLAUDE.md").write_text("Indent with tabs.")
+    (rig.project / "a.txt").write_text("".join(f"Mentioned line {n} of the file\n" for n in range(900)))
+    prompts = ["Look at @a.txt", "/token-budget:spend", "And on", "/compact", "Go on"]
+    run = rig.claude(prompts, [*work(range(8)), say("Seen."), *work(range(8, 12))])
+    assert "Mentioned line 800" in json.dumps(run.requests[0])
+    wanted = {"Look at @a.txt": 1, "Indent with tabs.": 1, "# Environment": 1, "Mentioned line 800": 0, "has cost $": 0}
+    assert {words: run.last_text.count(words) for words in wanted} == wanted
+
+
 def test_a_compaction_that_changes_nothing_says_so(rig):
     rig.configure("live.summary = false")
     assert "nothing changed" in rig.claude(["Hello", "/compact"], []).output

@@ -145,9 +145,8 @@ def _codex(command: Sequence[str] | None) -> Changes:
         except ValueError:
             written, is_sound = {}, False
         if not is_sound or written != settings | wanted:
-            raise FileError(
-                f"{path} is written in a way that cannot be edited safely. Use `codex mcp add` or `remove`."
-            )
+            words = f"add {NAME} -- {shlex.join(command)} serve" if command else f"remove {NAME}"
+            raise FileError(f"{path} is written in a way that cannot be edited safely. Run: codex mcp {words}")
         changes.put(path, text or None)
     return changes
 

@@ -6,6 +6,7 @@ as it is sent, so the mod passes that too.
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from token_budget.clients.fields import as_blocks, as_objects, as_text
 from token_budget.core.transcript import Json
@@ -19,6 +20,14 @@ _TYPED_DURING_TURN = re.compile(
 _SKILL, _PLAN = "A skill that was invoked earlier, and still applies:", "The plan that the user approved:"
 _REMINDER = re.compile(r"<system-reminder>\n(.*?)\n</system-reminder>", re.DOTALL)
 _REATTACHED_SKILLS, _REATTACHED_PLAN = "The following skills were invoked", "A plan file exists from plan mode"
+_MAX_ATTACHED_CHARS = 2_000
+# The client's summary ends by saying that what follows is newer than it.
+OLDER_MESSAGES = {
+    "role": "user",
+    "text": "[Compacted: older messages follow. They are shortened, in order, and covered by the summary. "
+    "Only the last exchange is newer than it.]",
+    "toolUses": [],
+}
 _WAS_CUT = re.compile(r"\[[\d,]+ \w+ cut\b")
 _MAX_SKILL_CHARS, _MAX_SKILLS = 20_000, 5
 """About what the client's own compaction keeps."""
@@ -35,9 +44,10 @@ class Rows:
             for block in blocks
         }
         """The blocks of the message that a result or a text was sent in, by the result's id or the text."""
+        self._unanswered = {row["handle"] for row in takewhile(lambda row: row["role"] == "user", reversed(rows))}
         self._own_texts = {row["text"].strip() for row in rows}
         self._handles: list[tuple[list[Json], str]] = []
-        """Rows that go back by their handle if unchanged: prompts, which keep their sender, and results with images."""
+        """Rows that go back by their handle if unchanged: those with images, and prompts that await a reply."""
         self.typed: list[int] = []
         """The indexes of the messages that the person typed during a turn, which no row holds."""
         self.messages: list[Json] = []
@@ -107,9 +117,11 @@ class Rows:
             call, blocks = result["tool_use_id"], self._sent_with.get(result["tool_use_id"], [])
             sent = next((block.get("content") for block in blocks if block.get("tool_use_id") == call), None)
             others = [block for block in as_objects(sent) if block["type"] != "text"]
-            content = [*_text_blocks(result["text"]), *others] if others else result["text"]
+            content = (
+                [*_text_blocks(result["text"]), *self._keepable(others, row, blocks)] if others else result["text"]
+            )
             block = {"type": "tool_result", "tool_use_id": call, "content": content, "is_error": result["isError"]}
-            if others:
+            if others and content[-1] == others[-1]:
                 self._handles.append(([block], row["handle"]))
             self._add("user", [block], joins="tool_result")
             # Only what the client added to the result counts: a tool can print anything.
@@ -122,9 +134,18 @@ class Rows:
         text = row["text"].strip()
         blocks = self._sent_with.get(text) or next((each for each in self._sent if text in _joined(each)), [])
         media = [block for block in blocks if block["type"] in ("image", "document")]
-        content = [*_text_blocks(row["text"]), *media]
-        self._handles.append((content, row["handle"]))
+        content = [*_text_blocks(row["text"]), *self._keepable(media, row, blocks)]
+        if row["handle"] in self._unanswered or any(block in content for block in media):
+            self._handles.append((content, row["handle"]))
         self._add("user", content)
+
+    def _keepable(self, media: list[Json], row: Json, sent_with: list[Json]) -> list[Json]:
+        """Only a handle keeps media, and it also brings back all that the client attached to the row, which no later
+        cut could remove: mentioned files, an outdated CLAUDE.md."""
+        attached_chars = sum(map(len, self._added_texts(sent_with)))
+        if not media or row["handle"] in self._unanswered or attached_chars <= _MAX_ATTACHED_CHARS:
+            return media
+        return _text_blocks("[attachment cut]")
 
     def _add_typed(self, typed: list[str]) -> None:
         for words in dict.fromkeys(typed):
@@ -174,7 +195,7 @@ def is_thinking(row: Json) -> bool:
 
 
 def _is_summary(row: Json) -> bool:
-    return row["role"] == "user" and as_text(row["text"]).startswith(_SUMMARY_OPENING)
+    return row["role"] == "user" and as_text(row["text"]).startswith((_SUMMARY_OPENING, str(OLDER_MESSAGES["text"])))
 
 
 def _is_carried(text: str) -> bool:

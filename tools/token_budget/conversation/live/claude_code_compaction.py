@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from token_budget.clients.claude_code.rows import Rows, is_thinking
+from token_budget.clients.claude_code.rows import OLDER_MESSAGES, Rows, is_thinking
 from token_budget.clients.fields import as_blocks
 from token_budget.conversation.compaction import CompactedHistory, CompactionOptions, compact_history
 from token_budget.conversation.loading import LoadedHistory, load_history
@@ -55,9 +55,10 @@ def compact_rows(
         for message, origin in zip(compacted.messages, compacted.origins, strict=True)
         if 0 <= origin < end or (origin == ADDED and not _holds(message, summary))
     ]
+    older = [OLDER_MESSAGES, *source.as_rows(kept)] if kept else []
     latest_rows = [row for row in latest_rows if not is_thinking(row)]
     typed = source.as_rows([source.messages[index] for index in source.typed if index >= end])
-    return CompactedRows([*_by_handle(summaries), *source.as_rows(kept), *_by_handle(latest_rows), *typed], tokens)
+    return CompactedRows([*_by_handle(summaries), *older, *_by_handle(latest_rows), *typed], tokens)
 
 
 def _compact(
