@@ -1,6 +1,8 @@
 """A subcommand for each tool, with options drawn from its schema."""
 
 import argparse
+import atexit
+import gc
 import os
 import re
 import sys
@@ -82,6 +84,7 @@ def _parsing(schema: Json) -> Json:
 
 def _run(name: str, properties: Json, positional: str, options: argparse.Namespace) -> int:
     disk_cache.allow_writing()
+    atexit.register(gc.freeze)  # Or Python's exit scans all that was imported, which takes a tenth of a small command.
     given = {argument: value for argument in properties if (value := getattr(options, argument, None)) is not None}
     if isinstance(options.given, list):
         if len(options.given) == 1 and "files" not in given and _may_be_history(options.given[0]):

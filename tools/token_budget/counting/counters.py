@@ -10,7 +10,7 @@ from pathlib import Path
 from token_budget.core.errors import InputError
 from token_budget.core.progress import checkpoint
 from token_budget.core.tally import Accuracy, TextCounter
-from token_budget.counting.encodings import VOCABULARY_OF, encoding_tokens
+from token_budget.counting.encodings import VOCABULARY_OF, encoding_tokens, expect_texts
 from token_budget.counting.estimator import load_estimator
 from token_budget.counting.tokenizer_file import file_tokens
 from token_budget.models.profile import Model, resolve_model
@@ -31,6 +31,7 @@ class _Counter:
     margin: float = 0.0
 
     def count(self, texts: Sequence[str]) -> list[int]:
+        expect_texts(texts)
         counts: list[int] = []
         for start in range(0, len(texts), _TEXTS_PER_CHECKPOINT):
             if start:

@@ -6,12 +6,13 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable
-from functools import lru_cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from token_budget.core.errors import FileError, InputError
+from token_budget.counting.cold_start import ColdStart
 from token_budget.counting.unicode_forms import composed, count_unicode
 from token_budget.runtime.files import create_file, file_errors, make_private_folder, read_bytes
 from token_budget.runtime.workspace import Workspace
@@ -61,12 +62,28 @@ def encoding_tokens(name: str, workspace: Workspace) -> Callable[[str], int]:
 
 
 def built_in_tokens(vocabulary: str) -> Callable[[str], int]:
+    if vocabulary == "o200k_base" and _COLD_START.is_open:
+        return _COLD_START.tokens
+    return _toktok_tokens(vocabulary)
+
+
+def expect_texts(texts: Sequence[str]) -> None:
+    """Says what is about to be counted, so that the tokenizer can start in the way that is quickest for so much."""
+    if _COLD_START.is_open:
+        _COLD_START.expect(sum(map(len, texts)))
+
+
+@cache
+def _toktok_tokens(vocabulary: str) -> Callable[[str], int]:
     from toktok import truncate
 
     # `truncate` returns the whole text's count, without the fixed cost of `batch_count`: that of 100 short lines.
     if vocabulary == "qwen3.5":  # It works on NFC.
         return partial(count_unicode, lambda text: truncate(composed(text), _ALL_TOKENS, vocabulary)[1])
     return partial(count_unicode, lambda text: truncate(text, _ALL_TOKENS, vocabulary)[1])
+
+
+_COLD_START = ColdStart(lambda text: _toktok_tokens("o200k_base")(text))
 
 
 def download_encoding(name: str, workspace: Workspace) -> Path:

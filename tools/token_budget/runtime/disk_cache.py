@@ -32,6 +32,10 @@ def allow_writing() -> None:
     _may_write = True
 
 
+def may_write() -> bool:
+    return _may_write
+
+
 def cached_on_disk(package: str) -> Callable[[Callable[Arguments, Value]], Callable[Arguments, Value]]:
     """For a function whose result is JSON data, and follows from its arguments and from `package`.
 
