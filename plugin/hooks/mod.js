@@ -13,7 +13,7 @@ const SHORT_CHARS = 2_000 // No result this short is worth an excerpt.
 const REMEDY = "Run `token-budget install claude-code`."
 const PERSON = ["composer", "bridge", "sdk"]
 
-let child, session, lastAsk, awaited, isCapped, isOff, hasWarned, clientTrigger, isInteractive, isStale
+let child, session, lastAsk, awaited, isCapped, isOff, hasWarned, atStart, trigger, isInteractive, isStale
 /** By agent id: the usage of its last reply, and when that was requested. */
 const loops = new Map()
 /** By agent id: the size of what was added to its history since then. */
@@ -60,7 +60,7 @@ async function exchange($, question, timeoutMs) {
 }
 
 function everySecond($) {
-  if (isStale) showStatus($, "status").catch(() => {}) // Its reply also tells whether a cap has been set since.
+  if (isStale) refresh($, "status").catch(() => {}) // Its reply also tells whether a cap has been set since.
   isStale = false
   if (awaited && Date.now() - awaited.since > awaited.timeoutMs)
     awaited.reject(new Error(`no answer in ${awaited.timeoutMs / 1000} s`))
@@ -88,10 +88,13 @@ async function turnOff($, error) {
   if (!hasWarned) $.ui.log(`${effect} (${error.message}). ${REMEDY}`)
   hasWarned = true
   $.ui.status(undefined)
-  if (clientTrigger) await setTrigger($, clientTrigger)
+  await setTrigger($, undefined)
 }
 
-async function setTrigger($, { window, percent }) {
+/** Without a trigger of ours, the variables go back to what they were. */
+async function setTrigger($, wanted) {
+  if (JSON.stringify(wanted) === JSON.stringify(trigger)) return
+  const { window, percent } = (trigger = wanted) ?? atStart
   await $.env.set("CLAUDE_CODE_AUTO_COMPACT_WINDOW", window ?? undefined)
   await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", percent ?? undefined)
 }
@@ -112,9 +115,13 @@ function charsOf(value) {
   return JSON.stringify(value, (key, item) => (item?.type === "base64" ? " ".repeat(IMAGE_CHARS) : item)).length
 }
 
-async function showStatus($, event, fields) {
-  const answer = await ask($, event, { usage: await $.session.usage(), has_replied: loops.has(undefined), ...fields })
-  if (answer && isInteractive) $.ui.status(answer.status)
+/** Updates the status entry, and the trigger if the config has changed. */
+async function refresh($, event, fields) {
+  const facts = { usage: await $.session.usage(), has_replied: loops.has(undefined), at_start: atStart }
+  const answer = await ask($, event, { ...facts, ...fields })
+  if (!answer) return
+  if (isInteractive) $.ui.status(answer.status)
+  await setTrigger($, answer.trigger)
 }
 
 /** Resolves to the reason why the request may not be sent, if there is one. */
@@ -144,7 +151,7 @@ async function compact($, e, next) {
     try {
       return skip ? { skip } : await next(e)
     } finally {
-      await showStatus($, "reply", { agent: e.agentId })
+      await refresh($, "reply", { agent: e.agentId })
     }
   }
   if (!plan) return summarize()
@@ -171,13 +178,9 @@ export function register(on) {
     await identify($)
     const window = await $.env.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
     const percent = await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
-    const answer = await ask($, "start", { breakdown: await breakdown($), percent })
-    if (answer?.trigger) {
-      clientTrigger = { window, percent }
-      await setTrigger($, answer.trigger)
-    }
+    atStart = { breakdown: await breakdown($), window, percent }
     isInteractive = e.isInteractive
-    if (isInteractive) await showStatus($, "status")
+    await refresh($, "status")
     return next(e)
   })
 
@@ -185,7 +188,11 @@ export function register(on) {
     await identify($)
     if (e.command || !PERSON.includes(e.origin.kind)) return next(e)
     const answer = await ask($, "prompt", { text: e.text, usage: await $.session.usage() })
-    return answer ? { drop: answer.text } : next(e)
+    if (!answer) return next(e)
+    // The terminal leaves a dropped prompt in the input box.
+    if (isInteractive) $.clock.after(100, () => $.prompt.fill({ text: "" }))
+    await refresh($, "status")
+    return { drop: answer.text }
   })
 
   on("turn.step", async function* ($, e, next) {
@@ -207,14 +214,14 @@ export function register(on) {
       if (result.usage) loops.set(agentId, { usage: result.usage, at })
       return result
     } finally {
-      if (isChecked || !result?.toolUses.length) showStatus($, "reply", { agent: agentId }).catch(() => {})
+      if (isChecked || !result?.toolUses.length) refresh($, "reply", { agent: agentId }).catch(() => {})
     }
   })
 
   on("session.compact", async ($, e, next) => {
     const result = await compact($, e, next)
     if (result.messages) loops.delete(e.agentId)
-    await showStatus($, "status")
+    await refresh($, "status")
     return result
   })
 
@@ -253,7 +260,7 @@ export function register(on) {
     const fields = { name: e.command.split(":")[1], words: e.args, is_person: PERSON.includes(e.origin.kind) }
     const facts = { usage: await $.session.usage(), breakdown: await breakdown($) }
     const answer = await ask($, "slash_command", { ...fields, ...facts }, SLOW_TIMEOUT_MS)
-    await showStatus($, "status")
+    await refresh($, "status")
     return { text: answer?.text ?? "That failed, and nothing was changed.", isTextDisplayOnly: true }
   })
 }

@@ -77,7 +77,7 @@ test("Claude Code: a request waits while the cap is busy, and is not sent once i
 })
 
 test("Claude Code: a lost process gives the trigger back, and is told once", async (t) => {
-  const client = await claudeCode(t, (e) => (e.event === "start" ? { answer: { trigger: { window: "1", percent: "2" } } } : "exit"))
+  const client = await claudeCode(t, (_, count) => (count === 0 ? { answer: { trigger: { window: "1", percent: "2" } } } : "exit"))
   const trigger = () => [client.env.CLAUDE_CODE_AUTO_COMPACT_WINDOW, client.env.CLAUDE_AUTOCOMPACT_PCT_OVERRIDE]
   client.env.CLAUDE_CODE_AUTO_COMPACT_WINDOW = "300000"
   await client.raise("session.start", {}, () => {})

@@ -48,9 +48,13 @@ class Mod:
 
     def ask(self, event, **fields):
         session = {"id": "id", "project": str(self.workspace.project), "log": str(self.log)}
+        fields.setdefault("at_start", {"breakdown": breakdown()})
         reply = self.plugin.reply({"event": event, "session": session, "open_calls": [], "has_replied": True, **fields})
         self.notices += filter(None, [reply.get("notice")])
         return reply.get("answer")
+
+    def trigger(self, breakdown, percent=None):
+        return self.ask("status", usage=usage(), at_start={"breakdown": breakdown, "percent": percent}).get("trigger")
 
     def request(self, usd, agent="", prompt_tokens=10_000):
         counts = {"input_tokens": 0, "output_tokens": 0, "cache_read_input_tokens": 0}
@@ -100,14 +104,15 @@ def test_the_variables_make_the_client_compact_at_the_budget(tokens):
 
 @pytest.mark.parametrize(("threshold", "percent"), [(67_000, None), (167_000, "50"), (None, None)])
 def test_the_trigger_is_never_later_than_the_clients(mod, threshold, percent):
-    assert mod.ask("start", breakdown=breakdown(threshold), percent=percent) is None
-    assert mod.ask("start", breakdown=breakdown())["trigger"] == trigger_variables(125_000)
+    assert mod.trigger(breakdown(threshold), percent) is None
+    assert mod.trigger(breakdown()) == trigger_variables(125_000)
 
 
 def test_a_budget_that_the_tools_alone_would_fill_is_raised(mod):
+    assert mod.trigger(breakdown()) == trigger_variables(125_000)
     mod.configure("live.budget_tokens = 20_000")
-    assert mod.ask("start", breakdown=breakdown(fixed_tokens=30_000))["trigger"] == trigger_variables(38_000)
-    assert "raised to 38,000" in mod.notices[0]
+    assert mod.trigger(breakdown(fixed_tokens=30_000)) == trigger_variables(38_000)
+    assert "now 38,000" in mod.notices[0]
 
 
 @pytest.mark.parametrize(("seed", "kept_rows"), [(0, None), (1, None), (2, 0), (3, 3), (4, 3)])
@@ -173,11 +178,9 @@ def test_only_the_person_changes_the_cap(mod):
 
 def test_the_status_shows_the_context_the_cap_and_a_subscriptions_limits(mod):
     mod.configure("run_cap_usd = 5")
-    mod.ask("start", breakdown=breakdown())
     limits = [{"kind": "five_hour", "percentUsed": 23.4, "resetsAt": "2027-01-04T18:00:00Z"}]
-    assert mod.ask("status", usage=usage(1.2, rateLimits=limits)) == {
-        "status": "context 20% of 125k · $1.20 of $5.00 · 5-hour limit 23%"
-    }
+    status = mod.ask("status", usage=usage(1.2, rateLimits=limits))["status"]
+    assert status == "context 20% of 125k · $1.20 of $5.00 · 5-hour limit 23%"
     spend = mod.ask("slash_command", name="spend", words="", usage=usage(1.2, rateLimits=limits))
     assert "The 5-hour limit is 23% used, and resets" in spend["text"]
 

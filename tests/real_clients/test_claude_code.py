@@ -244,9 +244,16 @@ def test_spend_equals_the_clients_own_total_across_a_subagent_and_a_compaction(r
 
 
 def test_the_terminal_shows_the_status_and_words_typed_during_a_turn_survive_a_cut(rig):
-    rig.configure("run_cap_usd = 5\nlive.budget_tokens = 30_000")
+    rig.configure("live.budget_tokens = 30_000")
     steps = [*work(range(3)), call("Bash", command="sleep 5"), *work(range(3, 25)), say("All finished")]
-    run = rig.claude_terminal([[None, "token-budget:"], [FIRST_RULE, "sleep 5"], [MIDDLE_RULE, "All finished"]], steps)
+    keys = [
+        [None, "token-budget:"],
+        ["stop me at $5", "stops at"],
+        [FIRST_RULE, "sleep 5"],
+        [MIDDLE_RULE, "All finished"],
+    ]
+    run = rig.claude_terminal(keys, steps)
+    assert "stop me" not in run.last_text
     assert re.search(r"token-budget: context \d+% of 30k · \$0\.\d\d of \$5\.00", run.output.split("\f")[-2])
     assert "Compacted from about" in run.output and "quoted data" not in run.output
     assert cuts_in(run.turns) and run.last_text.count(MIDDLE_RULE) == 1

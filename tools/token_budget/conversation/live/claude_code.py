@@ -35,7 +35,6 @@ class ClaudeCodePlugin(LivePlugin):
         self._tokens_after_cut: int | None = None
         """The client's own figure is out of date until the next reply."""
         self.handlers = {
-            "start": self._start,
             "status": self._status,
             "prompt": self._prompt,
             "request": self._request,
@@ -51,27 +50,28 @@ class ClaudeCodePlugin(LivePlugin):
         super().open_conversation(session)
         self._outputs.add_conversation(self.workspace.project, session["id"])
 
-    def _start(self, event: Json) -> Json | None:
-        self._trigger_tokens = own_tokens = own_trigger_tokens(event["breakdown"], event.get("percent"))
-        if own_tokens is None:
-            return None
-        tokens, fixed_tokens = self.budget_tokens(own_tokens), _fixed_tokens(event["breakdown"])
-        if tokens < fixed_tokens + _LEAST_ROOM_TOKENS:
-            tokens = fixed_tokens + _LEAST_ROOM_TOKENS
-            self.warn_once(
-                f"Instructions and tools take {fixed_tokens:,} tokens, so the budget is raised to {tokens:,}."
-            )
-        if tokens >= own_tokens:
-            return None
-        self._trigger_tokens = tokens
-        return {"trigger": trigger_variables(tokens)}
-
     def _status(self, event: Json) -> Json:
         self._outputs.keep_only(event["open_calls"])
+        verdict = self.spend(_cost_usd(event))
+        trigger = self._trigger(event["at_start"])
         if event["has_replied"]:
             self._tokens_after_cut = None
         tokens = self._tokens_after_cut or event["usage"]["context"].get("tokens")
-        return {"status": display.status(event["usage"], tokens, self._trigger_tokens, self.spend(_cost_usd(event)))}
+        return {"status": display.status(event["usage"], tokens, self._trigger_tokens, verdict), **trigger}
+
+    def _trigger(self, at_start: Json) -> Json:
+        """Empty where the client's own trigger stands."""
+        self._trigger_tokens = own_tokens = own_trigger_tokens(at_start["breakdown"], at_start.get("percent"))
+        if own_tokens is None:
+            return {}
+        tokens, fixed_tokens = self.budget_tokens(own_tokens), _fixed_tokens(at_start["breakdown"])
+        if tokens < fixed_tokens + _LEAST_ROOM_TOKENS <= own_tokens:
+            tokens = fixed_tokens + _LEAST_ROOM_TOKENS
+            self.warn_once(f"Instructions and tools take {fixed_tokens:,} tokens, so the budget is now {tokens:,}.")
+        if tokens >= own_tokens:
+            return {}
+        self._trigger_tokens = tokens
+        return {"trigger": trigger_variables(tokens)}
 
     def _prompt(self, event: Json) -> Json | None:
         text = self.guard.answer_prompt(event["text"], _cost_usd(event))
@@ -98,9 +98,10 @@ class ClaudeCodePlugin(LivePlugin):
         return {"refusal": f"token-budget: {verdict.reason}"} if verdict.stop else {}
 
     def _reply(self, event: Json) -> Json:
-        status = self._status(event)  # It records the cost, before the reservation's room is free for others.
-        self.guard.release(event.get("agent", ""))
-        return status
+        try:
+            return self._status(event)  # It records the cost, before the reservation's room is free for others.
+        finally:
+            self.guard.release(event.get("agent", ""))
 
     def _command(self, event: Json) -> None:
         self._outputs.keep_only(event["open_calls"])

@@ -47,7 +47,7 @@ class LivePlugin:
             if (answer := self.handlers[event["event"]](event)) is not None:
                 reply["answer"] = answer
         except Exception as error:
-            self.warn_once(f"Failed, and changed nothing: {error or type(error).__name__}")
+            self.warn_once(f"Not compacting or shrinking while this lasts: {error or type(error).__name__}")
         if self._notices:
             reply["notice"] = "\n".join(self._notices)
             self._notices.clear()
