@@ -12,6 +12,8 @@ from token_budget.core.transcript import Json
 Shrink = Callable[[Json, str, bool], str | None]
 """Takes a call's arguments, its output and whether it failed. Returns an excerpt, or None."""
 
+TEXT_SHARE = 0.87
+"""Of the tokens that a result takes as Cline's JSON, the least that its plain text takes. Measured on source code."""
 _API_ROLES = {"user": "user", "tool": "user", "assistant": "assistant"}
 
 
@@ -92,13 +94,26 @@ def _stored_block(part: Json) -> Json:
         case "tool-call":
             return {"type": "tool_use", "id": part["toolCallId"], "name": part["toolName"], "input": part.get("input")}
         case "tool-result":
-            return {"type": "tool_result", "tool_use_id": part["toolCallId"], "content": part.get("output", "")}
+            return {
+                "type": "tool_result",
+                "tool_use_id": part["toolCallId"],
+                "content": _readable(part.get("output", "")),
+            }
         case "reasoning":
             signature = as_object(part.get("metadata")).get("signature", "")
             return {"type": "thinking", "thinking": part["text"], "signature": signature}
         case "image":
             return {"type": "image", "mediaType": part.get("mediaType"), "data": part["image"]}
     return part
+
+
+def _readable(output: object) -> object:
+    """Cline sends its tools' entries as JSON on one line. Compaction and `recall` work by lines, so they get text."""
+    entries = as_objects(output)
+    if not (entries and entries == output and all(isinstance(entry.get("result"), str) for entry in entries)):
+        return output
+    fields = ([entry.get("query"), entry["result"], entry.get("error")] for entry in entries)
+    return [{"type": "text", "text": "\n".join(map(str, filter(None, each))) or "No output"} for each in fields]
 
 
 def _output(content: str | list[Json]) -> object:

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from token_budget.clients.cline.messages import model_of
-from token_budget.clients.cline.plugin_messages import AgentHistory, api_tool, session_log, shrunken_result
+from token_budget.clients.cline.plugin_messages import TEXT_SHARE, AgentHistory, api_tool, session_log, shrunken_result
 from token_budget.clients.cline.running import note_session
 from token_budget.clients.cline.session import MAX_RESULT_CHARS
 from token_budget.clients.fields import as_count, as_object
@@ -98,8 +98,8 @@ class ClinePlugin(LivePlugin):
         window_tokens = model.context_window
         budget_tokens = self.budget_tokens(int(window_tokens * _WINDOW_SHARE) if window_tokens else None)
         options = CompactionOptions(
-            budget_tokens=budget_tokens,
-            target_tokens=self.target_tokens(budget_tokens),
+            budget_tokens=int(budget_tokens * TEXT_SHARE),
+            target_tokens=int(self.target_tokens(budget_tokens) * TEXT_SHARE),
             offline=not (self.workspace.config.live.summary and self._affords_summary(budget_tokens, cost_usd)),
             archive=True,
         )
