@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import sys
 import time
 
 import pytest
@@ -231,3 +232,9 @@ def test_where_mods_are_forbidden_the_hook_holds_the_cap(mod):
     assert "stops at $1.00" in hook("UserPromptSubmit", prompt="/token-budget:cap 1")["reason"]
     assert hook("PreToolUse")["continue"] is False
     assert hook("UserPromptSubmit", prompt="Go on")["decision"] == "block"
+
+
+def test_a_refusal_names_a_command_that_exists(mod, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    mod.configure("daily_cap_usd = 1")
+    assert f"{sys.executable} -m token_budget_server cap --daily" in mod.request(2)["refusal"]

@@ -150,11 +150,11 @@ class ClaudeCodePlugin(LivePlugin):
         )
         if compacted is None:
             return {"skip": "token-budget: there is nothing to cut, so nothing changed."}
-        after = fixed_tokens + compacted.tokens
-        if "agent" not in event:
-            self._tokens_after_cut = after
-            self.say(display.compacted(breakdown["totalTokens"], after, self.workspace.archiving))
-        return {"messages": compacted.rows, "tokensAfter": after}
+        if "agent" not in event:  # In the client's own measure, which the person also sees elsewhere.
+            share = min((fixed_tokens + compacted.tokens_after) / (fixed_tokens + compacted.tokens_before), 1)
+            self._tokens_after_cut = int(breakdown["totalTokens"] * share)
+            self.say(display.compacted(breakdown["totalTokens"], self._tokens_after_cut, self.workspace.archiving))
+        return {"messages": compacted.rows, "tokensAfter": fixed_tokens + compacted.tokens_after}
 
     def _slash_command(self, event: Json) -> Json:
         words, cost_usd = event["words"].strip(), _cost_usd(event)

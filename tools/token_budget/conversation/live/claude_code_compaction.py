@@ -20,7 +20,8 @@ _LEAST_TOKENS = 2_000
 
 class CompactedRows(NamedTuple):
     rows: list[Json]
-    tokens: int
+    tokens_before: int
+    tokens_after: int
 
 
 def compact_rows(
@@ -45,9 +46,9 @@ def compact_rows(
     # The plan and the skills take room whether we keep them or the client does.
     carried_tokens = sum(text_counter(history.model, workspace).count([row["text"] for row in carried]))
     compacted = _compact(history, latest, max(room_tokens - carried_tokens, room_tokens // 2), options, workspace)
-    tokens = compacted.report.tokens_after + carried_tokens
+    tokens = (compacted.report.tokens_before + carried_tokens, compacted.report.tokens_after + carried_tokens)
     if not summary:
-        return CompactedRows([*carried, *source.as_rows(compacted.messages)], tokens) if compacted.changed else None
+        return CompactedRows([*carried, *source.as_rows(compacted.messages)], *tokens) if compacted.changed else None
     # The client attaches the plan and the skills again only if its own latest rows come back by their handles.
     end = latest if latest_rows else len(source.messages)
     kept = [
@@ -58,7 +59,7 @@ def compact_rows(
     older = [OLDER_MESSAGES, *source.as_rows(kept)] if kept else []
     latest_rows = [row for row in latest_rows if not is_thinking(row)]
     typed = source.as_rows([source.messages[index] for index in source.typed if index >= end])
-    return CompactedRows([*_by_handle(summaries), *older, *_by_handle(latest_rows), *typed], tokens)
+    return CompactedRows([*_by_handle(summaries), *older, *_by_handle(latest_rows), *typed], *tokens)
 
 
 def _compact(

@@ -1,5 +1,8 @@
 """What the plugins of all clients share: the settings, the conversation's caps, and telling the person once."""
 
+import shlex
+import shutil
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -7,6 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from token_budget.clients.fields import as_usd
+from token_budget.clients.installing import MODULE
 from token_budget.clients.plugin_defaults import BUDGET_TOKENS, TARGET_SHARE
 from token_budget.core.errors import InputError
 from token_budget.core.transcript import Json
@@ -106,6 +110,9 @@ class LivePlugin:
 
     def _noted(self, verdict: Verdict) -> Verdict:
         self._is_capped = verdict.stop or verdict.cap_usd is not None or verdict.daily_cap_usd is not None
+        if verdict.reason and not shutil.which("token-budget"):  # The remedy must be a command that can be typed.
+            command = shlex.join([sys.executable, "-m", MODULE])
+            return replace(verdict, reason=verdict.reason.replace("`token-budget ", f"`{command} "))
         return verdict
 
     def _follow(self, session: Json) -> None:
