@@ -5,9 +5,9 @@ import json
 import pytest
 
 from support import provider_rules
-from support.coding_runs import CLOSING, TASK, reads, session
+from support.coding_runs import CLOSING, TASK, reads, session, source
 from support.endpoint import SUMMARY, configure, summary_endpoint
-from support.turns import SPELLINGS, User
+from support.turns import SPELLINGS, Reply, User
 from token_budget import CannotFitError, compact_messages
 
 RULE = User("Never round before the last step.")
@@ -83,3 +83,18 @@ def test_the_configured_endpoint_writes_the_summary():
         reply = compacted()
     assert reply.messages[1]["content"].endswith(f"> {SUMMARY}")
     assert reply.summary_cost.requests == 1
+
+
+def test_what_the_person_typed_around_a_long_paste_stays():
+    pastes = [User(f"RULE{n}: keep it.\n{source(f'log{n}', 400)}\nASK{n}: why?") for n in range(3)]
+    turns = [TASK, *(turn for n, paste in enumerate(pastes) for turn in (paste, *reads(3, 3 * n))), User("Go on.")]
+    kept = str(compacted(SPELLINGS["openai-chat"](None, turns)["messages"], summary=TEXT).messages)
+    assert all(f"RULE{n}: keep it." in kept and f"ASK{n}: why?" in kept for n in range(3))
+
+
+def test_a_short_answer_keeps_the_question_that_it_answers():
+    question = Reply("There are two ways:\n1. Round each row.\n2. Round the total.\nWhich do you want?")
+    turns = session(question, User("2, please."), *reads(1, 40), User("Go on."), before=1, after=12)
+    assert question.text in [
+        m["content"] for m in compacted(SPELLINGS["openai-chat"](None, turns)["messages"], summary=TEXT).messages
+    ]

@@ -95,6 +95,7 @@ class _Fitter:
         close_enough = self.room * self.care.close_enough
         fitting, too_much = 0.0, float("inf")
         best: Trial | None = None
+        last_allowance, last_spare = 0.0, None
         for _ in range(_MOST_TRIALS):
             trial = self._try(ranking.within(allowance))
             if trial.spare_tokens >= 0:
@@ -104,7 +105,12 @@ class _Fitter:
             exhausted = fitting >= ranking.spent[-1] or too_much <= max(ranking.spent[0], fitting + close_enough)
             if exhausted or 0 <= trial.spare_tokens <= close_enough:
                 break
-            allowance += trial.spare_tokens - close_enough / 3
+            # Where the estimated costs are off by a factor, the last two trials show that factor.
+            moved = 0 if last_spare is None else last_spare - trial.spare_tokens
+            factor = min(max((allowance - last_allowance) / moved, 0.25), 4) if moved else 1
+            last_allowance, last_spare = allowance, trial.spare_tokens
+            allowance += (trial.spare_tokens - close_enough / 3) * factor
+            allowance = min(allowance, ranking.spent[-1])
             if not fitting < allowance < too_much:
                 allowance = (fitting + too_much) / 2
         return best or self._try(ranking.required)

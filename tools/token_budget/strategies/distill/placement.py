@@ -6,6 +6,7 @@ quoted, because a call's messages cost more than the few lines that are wanted f
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ It rises to 1 as the cut gets lighter, so that a light cut leaves nearly every s
 _NOTE_TOKENS = 25
 _MARKER_TOKENS = 12
 _FRAMING_TOKENS = 8
+_END_PIECES = 2
+_SHORT_ANSWER_TOKENS = 40
 _SMALL_CALLS_TOKENS = 200
 _HALF_WORTH_AGE = 200
 """In steps. A message of this age must be half the size to be reserved ahead of a new one."""
@@ -118,15 +121,21 @@ def _latest_steps(
 
 def _reserve(history: History, signals: Signals, room: int, has_summary: bool, protected: Flags) -> Flags:
     table = signals.table
-    reserved = np.zeros(len(table.passages), np.bool_)
+    reserved = np.zeros(len(table.index), np.bool_)
     left = [room * share for share in _SHARES]
     left_in_all = room * _RESERVED_SHARE - _NOTE_TOKENS
     for rank, _, tokens, passages in sorted(_claims(history, signals, has_summary, protected)):
+        pieces = np.concatenate([table.starts[number] + np.arange(table.sizes[number]) for number in passages])
+        if tokens > min(left[rank], left_in_all) and table.genre[pieces[0]] in (Genre.PERSON, Genre.AGENT):
+            # People type before and after what they paste, and a reply ends with its question.
+            filled = pieces[table.chars[pieces] > 0]
+            pieces = np.union1d(filled[:_END_PIECES], filled[-_END_PIECES:])
+            tokens = table.costs[pieces].sum() + _FRAMING_TOKENS + _MARKER_TOKENS
         if tokens <= min(left[rank], left_in_all):
-            reserved[passages] = True
+            reserved[pieces] = True
             left[rank] -= tokens
             left_in_all -= tokens
-    return reserved[table.passage]
+    return reserved
 
 
 def _claims(history: History, signals: Signals, has_summary: bool, protected: Flags) -> Iterator[_Claim]:
@@ -139,6 +148,10 @@ def _claims(history: History, signals: Signals, has_summary: bool, protected: Fl
             continue
         if passage.tokens and not signals.states.outdated[table.starts[number]]:
             claimed.setdefault((passage.event.group, rank), []).append(number)
+    if has_summary:  # Without one, the story keeps them.
+        claimed |= {
+            (table.passages[number].event.group, 2): [number] for number in _answered_questions(table, protected)
+        }
     seen: set[str] = set()
     for (_, rank), numbers in reversed(claimed.items()):
         text = "".join(piece for number in numbers for piece in table.passages[number].pieces)
@@ -148,6 +161,14 @@ def _claims(history: History, signals: Signals, has_summary: bool, protected: Fl
             age = signals.age[table.starts[numbers[0]]]
             yield _Claim(rank, tokens * (1 + age / _HALF_WORTH_AGE), tokens + _FRAMING_TOKENS, numbers)
         seen.add(text)
+
+
+def _answered_questions(table: PieceTable, protected: Flags) -> Iterator[int]:
+    """The replies that ask something, without which the person's short answer, such as "the second", means nothing."""
+    for number, (reply, answer) in enumerate(pairwise(table.passages)):
+        is_answered = reply.event.is_reply and answer.genre == Genre.PERSON and answer.tokens <= _SHORT_ANSWER_TOKENS
+        if is_answered and not protected[reply.event.group] and "?" in "".join(reply.pieces[-4:]).replace("？", "?"):
+            yield number
 
 
 def _rank(passage: Passage, has_summary: bool) -> int | None:
