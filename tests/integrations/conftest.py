@@ -1,17 +1,15 @@
+import os
+
 import pytest
 
-
-@pytest.fixture(autouse=True)
-def no_tracing(monkeypatch):
-    settings = {
-        "LANGSMITH_TRACING": "false",
-        "LANGCHAIN_TRACING_V2": "false",
-        "OPENAI_AGENTS_DISABLE_TRACING": "1",
-        "ENABLE_INSTRUMENTATION": "false",
-        "AGENT_FRAMEWORK_USER_AGENT_DISABLED": "true",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(name, value)
+# Not in a fixture, since Agent Framework reads its setting when it is imported.
+os.environ.update(
+    LANGSMITH_TRACING="false",
+    LANGCHAIN_TRACING_V2="false",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    ENABLE_INSTRUMENTATION="false",
+    AGENT_FRAMEWORK_USER_AGENT_DISABLED="true",
+)
 
 
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])

@@ -92,8 +92,9 @@ def test_a_stream_that_breaks_off_is_charged():
 
 @pytest.mark.parametrize("ending", ["closed", "dropped", "kept to the end"])
 def test_a_stream_that_is_abandoned_is_charged(ending):
-    async def abandon(agent):
-        stream = agent.run(TASK, session=AgentSession(session_id="audit"), stream=True)
+    async def abandon():
+        budget, session = TokenBudget(8_000, run_cap_usd=1), AgentSession(session_id="audit")
+        stream = agent_for(model, budget, tools=()).run(TASK, session=session, stream=True)
         await anext(stream)
         if ending == "kept to the end":
             return stream
@@ -109,10 +110,10 @@ def test_a_stream_that_is_abandoned_is_charged(ending):
         assert check_spend(run="audit").requests == 1
         return None
 
-    with strict_model(script) as model:
-        asyncio.run(abandon(agent_for(model, TokenBudget(8_000, run_cap_usd=1))))
+    with strict_model(lambda number, body: ANSWER) as model:
+        asyncio.run(abandon())
     spend = check_spend(run="audit", run_cap_usd=1)
-    assert (spend.requests, spend.remaining_usd) == (1, 1 - spend.cost_usd)
+    assert (spend.requests, spend.output_tokens, spend.remaining_usd) == (1, 0, 1 - spend.cost_usd)
 
 
 def test_two_runs_at_once_stay_apart():

@@ -1,5 +1,6 @@
 """The real LiteLLM proxy, from the example's script, with an empty environment and a mock as its only upstream."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -20,6 +21,7 @@ def gateway(upstream_url, home, project, port=0):
     environment = {
         "HOME": str(home),
         "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin",
+        "PYTHONPATH": os.environ.get("PYTHONPATH", ""),  # So that it loads the code that is under test.
         "TOKEN_BUDGET_HOME": str(home / "data"),
         "LITELLM_MASTER_KEY": KEY,
         "LITELLM_MODE": "PRODUCTION",  # Otherwise it looks for a .env file.
