@@ -258,3 +258,11 @@ def test_a_note_counts_the_messages_of_the_notes_that_it_absorbed(distil):
 def test_importing_the_default_chain_does_not_import_numpy():
     code = "import sys, token_budget.strategies.default_chain; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_room_is_used_at_every_budget_even_where_pieces_are_large():
+    minified = ";".join(f"var a{number}=f({number})" for number in range(900))
+    request = SPELLINGS["anthropic"](None, [TASK, run("js", "make", minified), Reply("Seen."), User("Go on.")])
+    for budget_tokens in range(700, 1_100, 7):
+        reply = compact_messages(request=request, model="claude-sonnet-4-6", budget_tokens=budget_tokens, archive=True)
+        assert reply.tokens_after > 0.75 * budget_tokens

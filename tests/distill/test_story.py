@@ -34,6 +34,9 @@ def call(name, arguments, result, call_id="one"):
     [
         ("AskUserQuestion", 'User has answered your questions: "Where?"="In the ledger". You can now continue.'),
         ("ask_user", "In the ledger"),
+        ("ask_clarification", "In the ledger"),
+        ("bash", "The user rejected permission to use this tool with the following feedback: In the ledger"),
+        ("bash", "User rejected the tool call. In the ledger"),
         ("Bash", REFUSAL + "In the ledger\n\nNote: the next message may correct you."),
         (
             "execute_command",
@@ -80,6 +83,7 @@ def test_the_plan_and_a_skill_stay_whole_where_there_is_room(distil):
     [
         ("pytest -q", "FAILED tests/t.py::test_rate - AssertionError\n1 failed", "pytest -q", "68 passed", "68 passed"),
         ("pytest t.py", "FAILED t.py::test_rate - KeyError\n1 failed", "cd a && make test", "9 passed", "9 passed"),
+        ("mvn verify", "ERROR: test_rate\nBUILD FAILURE", "mvn verify", "BUILD SUCCESS\nFinished at 9", "SUCCESS"),
         ("./check.sh", "ERROR: test_rate is off", "./check.sh 2>&1 | tail -5", "all fine", "all fine"),
         ("go vet ./a", "a/t.go:3: error: test_rate unused", "go vet ./...", " ", "go vet ./..."),
     ],
@@ -122,8 +126,14 @@ def test_a_second_read_that_says_nothing_changed_leaves_the_first(distil):
         lambda rows: json.dumps({"flights": rows}, indent=2),
         lambda rows: "\n".join(map(json.dumps, rows)),
         lambda rows: "".join(f"- id: {r['id']}\n  gate: {r['gate']}\n  log: {r['log']}\n" for r in rows),
+        lambda rows: "".join(f"id: {r['id']}\nlog: {r['log']}\ngate: {r['gate']}\n\n" for r in rows),
+        lambda rows: "".join(f"id: {r['id']}\nlog: {r['log']}\ngate: {r['gate']}\n" for r in rows),
+        lambda rows: "".join(f"[{r['id']}]\nlog = {r['log']}\ngate = {r['gate']}\n" for r in rows),
+        lambda rows: "".join(
+            f"<f>\n <id>{r['id']}</id>\n <log>{r['log']}</log>\n <g>{r['gate']}</g>\n</f>\n" for r in rows
+        ),
     ],
-    ids=["one line", "indented", "lines", "yaml"],
+    ids=["one line", "indented", "lines", "yaml", "stanzas", "unbroken", "ini", "xml"],
 )
 @pytest.mark.parametrize("share", [0.1, 0.2, 0.5])
 def test_a_value_stands_only_under_its_own_id(distil, spelling, share):
@@ -208,3 +218,26 @@ def test_an_attached_text_fills_the_room_and_is_named_and_archived():
 def test_a_cut_image_is_named(distil):
     shot = Reply(calls=(Call("shot", "screenshot", {"page": "pay/checkout_form"}, "Taken.", image=True),))
     assert "[image cut]" in json.dumps(distil(session(shot), 0.05, "anthropic", "claude-sonnet-4-5").request)
+
+
+def test_a_huge_latest_output_shares_the_room_with_the_history():
+    rule = User("Never touch the ledger.")
+    turns = [TASK, *reads(3), rule, *reads(6, 3), User("Go on."), run("log", "make", source("log", 3_000))]
+    reply = compact_messages(request=SPELLINGS["openai-chat"](None, turns), model="gpt-4o", budget_tokens=8_000)
+    assert [step.strategy for step in reply.steps] == ["distill", "shorten_latest_output"]
+    assert rule.text in text_of(reply)
+    assert text_of(reply).count("part8_total") > 20 and text_of(reply).count("log_total") > 150
+
+
+def test_the_persons_words_outlive_a_block_beside_them_that_cannot_be_shortened():
+    found = {
+        "type": "search_result",
+        "title": "t",
+        "source": "kb",
+        "content": [{"type": "text", "text": source("kb", 300)}],
+    }
+    turns = ["Build it.", "Send it.", [found, {"type": "text", "text": "Use row 7 only."}], "Noted.", "Go on."]
+    messages = [{"role": ("user", "assistant")[n % 2], "content": content} for n, content in enumerate(turns)]
+    assert "Use row 7 only." in str(
+        compact_messages(messages=messages, model="claude-sonnet-4-5", budget_tokens=900).messages
+    )

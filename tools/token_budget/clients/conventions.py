@@ -82,8 +82,14 @@ _OUTPUT_HEAD = re.compile(
 _OUTPUT_TAILS = ("<environment_details>", "<system-reminder>", "</output>", "Shell cwd was reset")
 _TAIL_CHARS = 6_000
 _EXIT_CODE = re.compile(r'(?:^Process exited with code |^Exit code:? |^<returncode>|"exit_code": ?)(-?\d+)', re.M)
-_REFUSALS = ("The user doesn't want to", "The user denied this operation")
-_REASON_FOR_REFUSAL = re.compile(r"(?:the user said|reason for the rejection):\s*(.+?)(?:\n\nNote: |\Z)", re.DOTALL)
+_REFUSAL = re.compile(
+    r"(?:.{0,200}\] Result:\n)?(?:Error: )?(?:(?:The u|U)ser (?:doesn't want to|(?:has )?(?:denied|rejected|declined))"
+    r'|\[Operation Cancelled\]|\{"status": ?"denied")'
+)
+_REASON_FOR_REFUSAL = re.compile(
+    r'(?:user said|feedback"?|[Rr]eason(?: for the rejection)?):\s*(.+?)(?:\n\nNote: |\Z)', re.DOTALL
+)
+_LONGEST_REFUSAL_CHARS = 1_000
 _ANSWERS = ("User has answered your questions", "Your questions have been answered")
 _AFTER_ANSWERS = " You can now continue"
 
@@ -95,6 +101,8 @@ _PURPOSES: dict[str, Purpose] = {
     **dict.fromkeys(("skill", "skills", "useskill", "activateskill"), "skill"),
     "exitplanmode": "plan",
 }
+_ASKS_PERSON = re.compile(r"^(?:ask|prompt)(?:the)?user|clarif|human(?:assist|input|feedback|review)")
+_DELEGATES = re.compile(r"subagent|^(?:call|run|ask|invoke).*agent$|investigator$|^delegate")
 _TODO_TOOLS = frozenset(("todowrite", "writetodos", "updateplan", "updatetodolist"))
 _SHELL_OVERWRITE = re.compile(r"\bcat(?: <<-? ?['\"]?\w+['\"]?)? >(?!>)")
 _PATH_KEYS = ("file_path", "path", "filePath", "filename", "file", "absolute_path", "notebook_path", "target_file")
@@ -178,7 +186,7 @@ def result_segments(purpose: Purpose, text: str) -> list[Segment]:
 def outcome(result: Part) -> str:
     """`refused`, `exit N` or `failed`, where the result states it."""
     opening = result.text[:300]
-    if opening.startswith(_REFUSALS) or f"] Result:\n{_REFUSALS[1]}" in opening:
+    if _REFUSAL.match(opening):
         return "refused"
     if code := _EXIT_CODE.search(opening):
         return f"exit {code[1]}"
@@ -187,7 +195,10 @@ def outcome(result: Part) -> str:
 
 
 def purpose_of(call: Part) -> Purpose:
-    return _PURPOSES.get(_plain_name(call), "other")
+    name = _plain_name(call)
+    if name in _PURPOSES:
+        return _PURPOSES[name]
+    return "question" if _ASKS_PERSON.search(name) else "delegation" if _DELEGATES.search(name) else "other"
 
 
 def command_of(call: Part) -> str:
@@ -258,8 +269,10 @@ def _is_tail(text: str, opening: str) -> bool:
 def _persons_words_in_result(purpose: Purpose, text: str, from_cline: bool) -> str:
     if (from_cline or text.startswith(_QUOTING_OPENINGS)) and (quotation := _quotation(text)):
         return quotation
-    if text.startswith(_REFUSALS):
-        return reason[1] if (reason := _REASON_FOR_REFUSAL.search(text)) else ""
+    if refusal := _REFUSAL.match(text):
+        if reason := _REASON_FOR_REFUSAL.search(text):
+            return reason[1]
+        return "" if "doesn't want" in refusal[0] or len(text) > _LONGEST_REFUSAL_CHARS else text
     return text.partition(_AFTER_ANSWERS)[0] if purpose == "question" or text.startswith(_ANSWERS) else ""
 
 

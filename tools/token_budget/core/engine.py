@@ -8,7 +8,7 @@ from token_budget.core.conventions import Conventions
 from token_budget.core.draft import ADDED, first_change, start_draft
 from token_budget.core.edits import Drop, Summarise
 from token_budget.core.errors import TokenBudgetError
-from token_budget.core.fallback import DropOldest, ShortenLatestOutput, cannot_fit, droppable
+from token_budget.core.fallback import DropOldest, ShortenLatestOutput, cannot_fit, droppable, spare_output_tokens
 from token_budget.core.format import Format
 from token_budget.core.history import History, Strategy, Summarizer
 from token_budget.core.progress import checkpoint
@@ -17,6 +17,8 @@ from token_budget.core.repair import Repair, repair
 from token_budget.core.stage import Setting, Stage
 from token_budget.core.tally import Meter, Tally
 from token_budget.core.transcript import Transcript
+
+_LEAST_SHARED_TOKENS = 600
 
 
 @dataclass(frozen=True)
@@ -110,16 +112,20 @@ def _protections(plan: Plan) -> Collection[Protection]:
 
 
 def _fit(outcome: Outcome, strategies: Sequence[Strategy], budget_tokens: int, target_tokens: int) -> None:
-    least = outcome.stage.after([Drop(tuple(droppable(outcome.stage.view(None))))]).tally
-    least_tokens = least.tokens + least.margin_tokens
-    if least_tokens < budget_tokens:
+    least = outcome.stage.after([Drop(tuple(droppable(outcome.stage.view(None))))])
+    least_tokens = least.tally.tokens + least.tally.margin_tokens
+    has_room = least_tokens <= budget_tokens
+    if has_room:
         # A target that is out of reach, or barely within it, would cost every group although the budget has room.
         modest_room = (budget_tokens - least_tokens) * target_tokens // (2 * budget_tokens)
         target_tokens = max(target_tokens, least_tokens + modest_room)
-    for strategy in strategies if least_tokens <= budget_tokens or outcome.stage.setting.summary else ():
-        _run(outcome, strategy, target_tokens)
+    elif (free_tokens := target_tokens - least_tokens + spare_output_tokens(least)) >= _LEAST_SHARED_TOKENS:
+        # The latest output must be shortened in any case, so it shares the room with the history before it.
+        has_room, target_tokens = True, least_tokens + free_tokens // 2
+    for strategy in strategies if has_room or outcome.stage.setting.summary else ():
         if outcome.stage.fits(target_tokens):
-            return
+            break
+        _run(outcome, strategy, target_tokens)
     # The margin is a share of what is left, so it moves with each cut.
     while not outcome.stage.fits(target_tokens) and _run(outcome, DropOldest(), target_tokens):
         pass

@@ -9,6 +9,7 @@ from token_budget.core.edits import Drop, Edit, Rewrite
 from token_budget.core.errors import CannotFitError
 from token_budget.core.groups import Spot
 from token_budget.core.history import History
+from token_budget.core.markers import MARKER_TOKENS
 from token_budget.core.protection import PINNED, last_group
 from token_budget.core.stage import Stage
 
@@ -50,16 +51,10 @@ class ShortenLatestOutput:
     stage: Stage
     budget_tokens: int
     type = "shorten_latest_output"
-    reason = "nothing else was left to cut"
+    reason = "it could not fit whole"
 
     def propose(self, history: History) -> Sequence[Edit]:
-        sizes = {
-            spot: history.tally.part_tokens[position][number]
-            for position, (message, origin) in enumerate(self.stage.draft)
-            if self.stage.setting.protected.get(origin) != PINNED
-            for number, part in enumerate(message.parts)
-            if part.kind == "result" and not part.sealed and (spot := Spot(position, number))
-        }
+        sizes = _result_sizes(self.stage)
         room = sum(sizes.values()) - (history.tally.tokens - (history.budget_tokens or 0))
         while True:
             edits = shortened_results(history, sizes, _even_share(sorted(sizes.values()), room))
@@ -68,6 +63,21 @@ class ShortenLatestOutput:
             if excess <= 0 or room <= 0:
                 return edits
             room -= max(excess, room // 20)
+
+
+def spare_output_tokens(stage: Stage) -> int:
+    """About what `ShortenLatestOutput` could save at most."""
+    return sum(max(tokens - MARKER_TOKENS, 0) for tokens in _result_sizes(stage).values())
+
+
+def _result_sizes(stage: Stage) -> dict[Spot, int]:
+    return {
+        Spot(position, number): stage.tally.part_tokens[position][number]
+        for position, (message, origin) in enumerate(stage.draft)
+        if stage.setting.protected.get(origin) != PINNED
+        for number, part in enumerate(message.parts)
+        if part.kind == "result" and not part.sealed
+    }
 
 
 def shortened_results(history: History, sizes: dict[Spot, int], max_tokens: int) -> list[Edit]:

@@ -101,7 +101,8 @@ class _Fitter:
             if trial.spare_tokens >= 0:
                 best, fitting = trial, allowance
             else:
-                too_much = allowance
+                # Any allowance down to what this choice was estimated at would give the same choice again.
+                too_much = allowance = ranking.spent[trial.picked.sum() - ranking.required.sum()]
             exhausted = fitting >= ranking.spent[-1] or too_much <= max(ranking.spent[0], fitting + close_enough)
             if exhausted or 0 <= trial.spare_tokens <= close_enough:
                 break

@@ -76,6 +76,8 @@ def place(history: History, signals: Signals, room: int, has_summary: bool) -> P
     is_user = np.array([not group.exchanges for group in history.groups])
     has_reserved = sum_by(table.group, reserved, count) > 0
     stands = is_reply | (is_user & has_reserved) | (is_said & (is_user | (least_tokens < _SMALL_CALLS_TOKENS)))
+    # A large block that cannot be shortened in place, such as search results, would take the person's words with it.
+    stands &= sum_by(table.group, table.costs * (fixed & table.has_genre(Genre.OUTPUT)), count) <= room / 4
 
     required, results = protected.copy(), text_results(history)
     last = last_group(history.groups)

@@ -90,7 +90,8 @@ class Renderer:
         excerpts: list[Excerpt] = []
         for _, of_event in groupby(numbers, lambda each: self._table.passages[each].event):
             for excerpt in self._of_event(list(of_event), kept):
-                if excerpts and excerpts[-1].label == excerpt.label:  # Such as several edits of one file.
+                # Edits of one file share a label. Two runs of a command do not, or they would read as one.
+                if excerpts and excerpts[-1].label == excerpt.label and excerpt.label.side != "result":
                     excerpt = excerpt._replace(text=_with_gaps([excerpts.pop().text, excerpt.text]))
                 excerpts.append(excerpt)
         return excerpts

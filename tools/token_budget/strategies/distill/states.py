@@ -12,7 +12,9 @@ from token_budget.strategies.distill.passages import RESULTS, Genre
 from token_budget.strategies.distill.table import PieceTable
 
 _TEST_VERDICT = re.compile(
-    r"\b\d+ (?:passed|failed|passing|failing)\b|^(?:ok\s+\S+\s|OK\b|PASS$|FAIL\b|FAILED \(|test result:|Tests:)"
+    r"\b\d+ (?:passed|failed|passing|failing|failures?)\b|\bBUILD (?:SUCCESS|FAIL)"
+    r"|(?:测试|构建|テスト|ビルド).{0,12}(?:成功|通过)"
+    r"|^(?:ok\s+\S+\s|OK\b|PASS$|FAIL\b|FAILED \(|test result:|Tests:|Passed!|Failed!|Build succeeded|All .*passed)"
 )
 _VERDICT_LINES = 12
 """How far from the end of an output its verdict may be."""

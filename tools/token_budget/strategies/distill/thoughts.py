@@ -4,6 +4,7 @@ A thought is a sentence, a list item, a record, a line of output or a few whole 
 """
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _LONGEST_CHARS = 480
 _DEEPEST_INDENT = 16
 _DEFINITIONS = ("def ", "async def ", "class ", "func ", "fn ", "pub fn ", "function ", "export ", "impl ", "type ")
 _FIELD = re.compile(r"""\s+["']?[\w -]{1,40}["']?: """)
+_KEY = re.compile(r"\s*(?:([A-Za-z_][\w.-]{0,40})\s*(?:: |= |\| )|<([\w:-]{1,40})>.*</)")
 _COMMENTS = ("#", "//", "/*", "* ", "@")
 
 
@@ -90,6 +92,7 @@ class Structure:
             lead_ins,
             table.latest_above(table.file_heading),
             self._outlines(),
+            self._first_fields(),
             self.reply_openings(),
         ]
 
@@ -129,6 +132,24 @@ class Structure:
         found[places] = np.diff(filled[places], prepend=0) > 0
         return found
 
+    def _first_fields(self) -> Indexes:
+        """In a list of records written as `key: value` lines, each field needs its record's first line or heading."""
+        table, firsts = self._table, np.full(len(self.blank), -1)
+        for start, passage in zip(table.starts.tolist(), table.passages, strict=True):
+            if passage.genre not in (Genre.OUTPUT, Genre.READ) or passage.heads or not _lists_fields(passage.pieces):
+                continue
+            first, first_key = -1, None
+            for piece in range(start, start + len(passage.pieces)):
+                line = table.lines[table.line[piece]]
+                if not (found := _KEY.match(line)):
+                    first, first_key = piece if line.startswith(("[", "<")) else -1, None
+                elif first_key in (None, key := found[1] or found[2]):
+                    firsts[piece] = first if first_key is None else -1
+                    first, first_key = piece, key
+                else:
+                    firsts[piece] = first
+        return firsts
+
     def _outlines(self) -> Indexes:
         """For a part of a record, the piece with its id. For indented output, such as YAML, the line it is under."""
         table, parents = self._table, np.full(len(self.blank), -1)
@@ -148,6 +169,16 @@ class Structure:
                 heads = np.array(passage.heads)
                 parents[start : start + len(heads)] = np.where(heads < 0, -1, heads + start)
         return parents
+
+
+def _lists_fields(pieces: Sequence[str]) -> bool:
+    """Whether a sample from the middle is mostly fields, with keys that repeat."""
+    middle = len(pieces) // 2
+    if len(pieces) < 8 or not any(map(_KEY.match, pieces[middle : middle + 3])):
+        return False
+    sample = pieces[max(middle - 30, 0) : middle + 30]
+    keys = [found[1] or found[2] for found in map(_KEY.match, sample) if found]
+    return len(keys) >= len(sample) / 2 and len(set(keys)) <= len(keys) * 0.7
 
 
 def _is_in(chars: np.ndarray, among: str) -> Flags:

@@ -20,12 +20,15 @@ _STORY = 3.2
 _NAMES = 1.7
 _LINES = 1.0
 _FOCUS = 2.0
+"""Times the share of lines, as is `_PERSONS_LINES`."""
 _MEDIA = 0.2
-_OPENINGS = 0.15
+_OPENINGS = _REPORTS = 0.15
 _FAILURES = _VERDICTS = _EDITS = _MENTIONED = _PERSONS_LINES = _LATEST_STEPS = 0.1
 _THE_REST = 0.05
 
-_UNTOLD_BY_SUMMARY = 0.04
+_LINES_BESIDE_SUMMARY, _NAMES_BESIDE_SUMMARY = 8.0, 8.0
+"""Exact text is what a summary lacks."""
+_UNTOLD_BY_SUMMARY = 0.1
 """Beside a summary, the story and the rules that serve it keep this much of their worth."""
 _STORY_POWER = 1.3
 """Fitting on few facts flattens the scores, and this spreads them out again."""
@@ -58,14 +61,21 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
     freshness = signals.freshness * counts
 
     is_open = sum_by(table.line, staying, len(table.lines)) == 0
-    lines = _LINES * as_shares(is_open * sum_by(table.line, quoted * (table.chars >= QUOTABLE_CHARS), len(is_open)))
+    lines_share, names_share = (_LINES_BESIDE_SUMMARY, _NAMES_BESIDE_SUMMARY) if has_summary else (_LINES, _NAMES)
+    lines = lines_share * as_shares(
+        is_open * sum_by(table.line, quoted * (table.chars >= QUOTABLE_CHARS), len(is_open))
+    )
     untold = _UNTOLD_BY_SUMMARY if has_summary else 1
     lines += untold * _STORY * as_shares(is_open * sum_by(table.line, story, len(is_open)))
     for share, amounts in (
         (untold * _FAILURES, _damped(table, _failures(signals)) * freshness**0.7),
-        (_PERSONS_LINES, _damped(table, _opening_first(table) * (table.genre == Genre.PERSON)) * freshness**0.5),
+        (
+            _PERSONS_LINES * lines_share,
+            _damped(table, _opening_first(table) * (table.genre == Genre.PERSON)) * freshness**0.5,
+        ),
+        (untold * _REPORTS, _damped(table, _opening_first(table) * (table.genre == Genre.REPORT)) * freshness**0.1),
         (_MENTIONED, signals.mentioned**2 * table.has_genre(*RESULTS) * freshness**0.25),
-        (_FOCUS, _in_focus(table, focus) * freshness**0.25),
+        (_FOCUS * lines_share, _in_focus(table, focus) * freshness**0.25),
     ):
         lines += share * as_shares(is_open * max_by(table.line, amounts, len(lines)))
     names = sum_by(ids, named[holders], len(table.names.spellings))
@@ -74,7 +84,7 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
 
     holders = np.concatenate([table.index, holders])
     terms = np.concatenate([table.line, ids + len(lines)])
-    term_weights = np.concatenate([lines, _NAMES * as_shares(names**_NAMES_POWER)])
+    term_weights = np.concatenate([lines, names_share * as_shares(names ** (1 if has_summary else _NAMES_POWER))])
     used = (term_weights[terms] > 0) & (counts & ~_read_again(table))[holders]
     return Worth(_values(signals, counts, staying, untold), holders[used], terms[used], term_weights)
 

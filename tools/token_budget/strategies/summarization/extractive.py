@@ -113,7 +113,10 @@ def _from_person(signals: Signals, included: Flags) -> Iterator[Item]:
         sentences = [sentence for line in lines for sentence in _SENTENCE_END.split(line) if sentence]
         rules = [text for text in sentences if _CONSTRAINT.search(text) and not text.endswith("?")]
         request = " ".join(text for text in sentences if text not in rules)
-        for heading, text in (*((CONSTRAINTS, rule) for rule in rules), *[(TASK, request)] * bool(request)):
+        for heading, text in (
+            *((CONSTRAINTS, rule) for rule in rules),
+            *[(TASK, request)] * (len(request.split()) > 2 or not request.isascii()),
+        ):
             yield Item(heading, _line(text, ">" if passage.is_result else "-"), start if heading in seen else np.inf)
             seen.add(heading)
 
