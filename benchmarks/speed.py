@@ -1,9 +1,10 @@
 """Time the server over stdio beside its peers in process, on the same runs, in one go.
 
-    python benchmarks/speed.py RUNS_DIR [--server 'token-budget serve']
+    python benchmarks/speed.py RUNS_DIR [--server 'token-budget serve'] [--cpu]
 
 Each ratio is the peer's time over the server's: above 1 the server is faster. Vocabularies are
 loaded beforehand on both sides, and each measurement gets a fresh server that has seen no text.
+On a busy Linux machine, --cpu compares CPU time, which leaves out waits for the disk.
 """
 
 import argparse
@@ -20,14 +21,17 @@ CLAUDE = "claude-sonnet-4-5"
 SAME_CHAIN = [{"type": "tool_result_compaction", "keep_last_tool_call_groups": 4}]
 
 
-def seconds(work, items):
-    started = time.perf_counter()
-    for item in items:
-        work(item)
-    return time.perf_counter() - started
+def cpu_clock(server=None):
+    """This process's CPU seconds, with those of the server's threads."""
+    threads = Path(f"/proc/{server.process.pid}/task").glob("*/schedstat") if server else ()
+    return time.process_time() + sum(int(path.read_text().split()[0]) for path in threads) / 1e9
 
 
-def ratios(runs_dir, command):
+def wall_clock(server=None):
+    return time.perf_counter()
+
+
+def ratios(runs_dir, command, clock):
     import ctok
     import tiktoken
 
@@ -40,6 +44,12 @@ def ratios(runs_dir, command):
     ctok.token_count("warm")
     peers.agent_framework([{"role": "user", "content": "warm"}], 100)
 
+    def seconds(work, items, server=None):
+        started = clock(server)
+        for item in items:
+            work(item)
+        return clock(server) - started
+
     def served(tool, model, paths, arguments=lambda path: {}):
         with Server(command, cwd=runs_dir) as server:
             server.call("count_tokens", text="warm", model=model)
@@ -48,7 +58,7 @@ def ratios(runs_dir, command):
             def work(path):
                 replies[path] = server.call(tool, transcript=path, model=model, **arguments(path))
 
-            return seconds(work, paths), replies
+            return seconds(work, paths, server), replies
 
     def counted(model, paths, reference):
         took, replies = served("count_tokens", model, paths)
@@ -85,8 +95,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs_dir")
     parser.add_argument("--server", default="token-budget serve")
+    parser.add_argument("--cpu", action="store_true")
     args = parser.parse_args()
-    print(json.dumps(ratios(args.runs_dir, args.server)))
+    print(json.dumps(ratios(args.runs_dir, args.server, cpu_clock if args.cpu else wall_clock)))
 
 
 if __name__ == "__main__":
