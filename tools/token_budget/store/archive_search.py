@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from stringzilla import contains
 
 from token_budget.core.progress import checkpoint
 from token_budget.store.archive_file import read_pack
@@ -104,9 +105,13 @@ def _hits_in(
 
 def _held(data: bytes, terms: dict[int, bytes]) -> list[int]:
     text = folded(data)
-    present = {word for word in set(map(bytes.strip, terms.values())) if word in text}
-    words = b" %b " % spaced(text) if present else b""
-    return [index for index, term in terms.items() if term in present or (term.strip() in present and term in words)]
+    present = {word for word in set(map(bytes.strip, terms.values())) if contains(text, word)}
+    if not present:
+        return []
+    words = b" %b " % spaced(text)
+    return [
+        index for index, term in terms.items() if term in present or (term.strip() in present and contains(words, term))
+    ]
 
 
 def only_lines_in(text: bytes, ranges: list[range]) -> bytes:
