@@ -1,7 +1,8 @@
 """Finds every log of every client, with a stamp that changes when the log does. It opens none of the files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,12 +31,16 @@ class FoundLog(NamedTuple):
         return self.client == "codex" or (name.startswith("agent-") and "subagents" not in folder)
 
 
-def all_logs(problems: list[str]) -> list[FoundLog]:
-    found: list[FoundLog] = []
+def all_logs(problems: list[str], known_stamps: Mapping[str, str] | None = None) -> list[FoundLog]:
+    """All but those whose stamp is still the one known for their path."""
+    known, found = known_stamps or {}, []
     for client, folder, endings in _places():
-        _walk(os.path.realpath(folder), client, endings, found, problems, _MAX_DEPTH)
+        for path, stat in _walk(os.path.realpath(folder), endings, problems, _MAX_DEPTH):
+            if (stamp := f"{stat.st_size}:{stat.st_mtime_ns}") != known.get(path):
+                found.append(FoundLog(path, client, stamp, stat.st_mtime, stat.st_size))
     for path, stamp, modified in sessions(problems):
-        found.append(FoundLog(path, "opencode", stamp, modified, 0))
+        if stamp != known.get(path):
+            found.append(FoundLog(path, "opencode", stamp, modified, 0))
     return found
 
 
@@ -53,22 +58,30 @@ def _places() -> Iterator[tuple["Client", Path, tuple[str, ...]]]:
         yield "qwen-code", folder, (".jsonl",)
 
 
-def _walk(
-    folder: str, client: "Client", endings: tuple[str, ...], found: list[FoundLog], problems: list[str], depth: int
-) -> None:
+def _walk(folder: str, endings: tuple[str, ...], problems: list[str], depth: int) -> list[tuple[str, os.stat_result]]:
+    found, prefix = [], os.path.join(folder, "")  # noqa: PTH118
     try:
-        with os.scandir(folder) as entries:
+        with _entries(folder) as entries:
             for entry in entries:
                 if entry.name.endswith(endings) and entry.is_file():
                     try:
-                        stat = entry.stat()
+                        found.append((prefix + entry.name, entry.stat()))
                     except FileNotFoundError:
                         continue
-                    stamp = f"{stat.st_size}:{stat.st_mtime_ns}"
-                    found.append(FoundLog(entry.path, client, stamp, stat.st_mtime, stat.st_size))
                 elif depth and entry.is_dir() and entry.name not in _WITHOUT_LOGS:
-                    _walk(entry.path, client, endings, found, problems, depth - 1)
+                    found += _walk(prefix + entry.name, endings, problems, depth - 1)
     except (FileNotFoundError, NotADirectoryError):
         pass
     except OSError as error:
         problems.append(f"The logs in {folder} were left out: {error.strerror}.")
+    return found
+
+
+@contextmanager
+def _entries(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """Through a descriptor where that is possible, so that each `stat` need not follow the whole path again."""
+    with ExitStack() as stack:
+        place: str | int = folder
+        if os.scandir in os.supports_fd:
+            stack.callback(os.close, place := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+        yield stack.enter_context(os.scandir(place))

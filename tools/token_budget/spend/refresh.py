@@ -19,7 +19,7 @@ class Refresher:
         self._index, self._workspace, self._processes = index, workspace, processes
         self._problems: list[str] = []
         stamps = index.stamps()
-        self._changed = [log for log in all_logs(self._problems) if stamps.get(log.path) != log.stamp]
+        self._changed = all_logs(self._problems, stamps)
         self._prices_stamp = f"{_installed_stamp()} {_file_stamp(workspace.config_path)}"
         if stamps and index.setting("prices_stamp") != self._prices_stamp:
             self._update([])
