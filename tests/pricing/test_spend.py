@@ -30,6 +30,11 @@ def test_money_adds_up_exactly():
     assert (spend.cost_per_request_usd, spend.remaining_usd, spend.stop) == (Decimal("0.1"), Decimal("9.7"), False)
 
 
+def test_a_gateways_long_request_ids_are_told_apart():
+    ids = ["r" * 3_999 + last for last in "aba"]
+    assert [record(1_000, run="a", request_id=each).duplicate for each in ids] == [False, False, True]
+
+
 def test_a_repeated_request_id_counts_once_in_its_run():
     assert not record(1_000, run="a", request_id="1").duplicate
     again = record(1_000, run="a", request_id="1")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import WithJsonSchema
 
 from token_budget.api import arguments as takes
-from token_budget.api.spend_arguments import CapArgument, Name, RunArgument
+from token_budget.api.spend_arguments import CapArgument, Name, RequestId, RunArgument
 from token_budget.api.tool import tool
 from token_budget.runtime.replies import Reply, Usd
 from token_budget.runtime.workspace import Workspace
@@ -35,7 +35,7 @@ def record_usage(
     model: Name,
     usage: Annotated[Any, WithJsonSchema({"type": "object", "description": "The provider's own, unchanged"})],
     run: RunArgument = None,
-    request_id: Name | None = None,
+    request_id: RequestId | None = None,
     reservation: Name | None = None,
     batch: bool = False,
     run_cap_usd: CapArgument = None,
