@@ -228,6 +228,7 @@ def test_cutting_again_claims_no_more_than_is_missing_and_loses_nothing(distil):
         request = compact_messages(request=request, model="gpt-4o", budget_tokens=budget_tokens, archive=True).request
         cut_twice = [text for text in results(request).values() if "[at least " in text]
         assert cut_twice
+        assert all(text.count(" cut") == 1 for text in cut_twice)
         assert all(int(re.search(r"at least (\d+) lines", text)[1]) <= 60 - text.count(" = ") for text in cut_twice)
     everything = reachable(request)
     assert all(f"part{number}_total_{line} =" in everything for number in range(12) for line in range(60))

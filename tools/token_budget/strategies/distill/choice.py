@@ -53,7 +53,7 @@ def distilled(history: History, budget_tokens: int, focus: str, summary: Insert 
     if summary:
         staying |= table.passage == len(passages) - 1
     layout = Layout(history, signals, place(history, signals, room, bool(summary)))
-    renderer = Renderer(history, table, room)
+    renderer = Renderer(history, table, signals.structure.earlier_gap, room)
     is_light = room > _LIGHT_CUT_SHARE * (history.tally.tokens - history.protected_tokens)
     care = _LIGHT_CUT if is_light else _DEEP_CUT
     fitter = _Fitter(

@@ -31,7 +31,8 @@ _PADDING = re.compile(r"^ +(?=\d+[→\t])", re.MULTILINE)
 class Renderer:
     """Remembers what it has written, since one trial differs little from the last."""
 
-    def __init__(self, history: History, table: PieceTable, room: int) -> None:
+    def __init__(self, history: History, table: PieceTable, earlier_markers: Flags, room: int) -> None:
+        self._earlier_markers = earlier_markers
         self._history, self._table, self._room = history, table, room
         self._bounds = list(zip(table.starts.tolist(), (table.starts + table.sizes).tolist(), strict=True))
         self._parts: dict[Spot, list[int]] = {}
@@ -45,8 +46,10 @@ class Renderer:
         self._quotations: dict[tuple[int, bytes], str] = {}
 
     def edits(self, choice: Choice) -> list[Edit]:
-        table, stays, kept = self._table, choice.groups[self._table.group], choice.pieces.tobytes()
-        cut = ~choice.pieces & stays
+        table, stays = self._table, choice.groups[self._table.group]
+        # An earlier marker joins the new gaps. Where there are none, its part stays as it is.
+        kept = (choice.pieces & ~self._earlier_markers).tobytes()
+        cut = ~choice.pieces & ~self._earlier_markers & stays
         is_cut = sum_by(table.event, table.costs * cut, len(table.events)) > _LEAST_CUT_TOKENS
         passages = np.unique(table.passage[cut & (is_cut[table.event] | self._always_cut)]).tolist()
         spots = dict.fromkeys(spot for passage in passages if (spot := table.passages[passage].spot))
