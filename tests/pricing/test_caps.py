@@ -307,6 +307,20 @@ def test_a_config_typo_stops_work_only_where_a_cap_may_be_set(config, stops):
     assert not stops or "config.toml" in verdict.reason
 
 
+def test_with_a_config_typo_anothers_cap_stops_only_its_forks():
+    held = guard(capped := spend("a", 1))
+    held.set_cap(Decimal(5))
+    assert not held.check().stop
+    config = (path := Workspace().config_path).read_text()
+    path.write_text("[live]\nbudget_token = 50000")
+    (fork := capped.with_stem("fork")).write_text(capped.read_text().replace('"sessionId": "a"', '"sessionId": "fork"'))
+    assert not guard(capped.with_stem("unwritten")).check().stop
+    assert not guard(other := spend("b", 2)).check().stop
+    assert "config.toml" in guard(fork).check().reason
+    path.write_text(config)
+    assert guard(other).status().spent_usd == 2
+
+
 @pytest.mark.parametrize("name", ["ledger.sqlite3", "reservations.sqlite3", "caps.json"])
 def test_damage_stops_capped_work_with_the_cause(cap, name):
     cap("--daily", "5")

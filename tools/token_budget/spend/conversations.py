@@ -100,7 +100,7 @@ class ConversationGuard:
 
     def _caps(self) -> stored.Caps:
         workspace = self._workspace
-        if self._ids is None and self.log and stored.count_conversation_caps(workspace):
+        if self._ids is None and self._has_log() and stored.count_conversation_caps(workspace):
             self._find_earlier_conversations()
         general = stored.general_caps(workspace)
         ids = (self._conversation, *(self._ids or ()))
@@ -108,10 +108,10 @@ class ConversationGuard:
 
     def _find_earlier_conversations(self) -> None:
         """One that this conversation continues may have a cap."""
-        from token_budget.spend.log_spend import open_log_spend
+        from token_budget.spend.log_spend import open_log_lineage
 
         try:
-            with open_log_spend(stored.with_current_config(self._workspace)) as logs:
+            with open_log_lineage(stored.with_current_config(self._workspace)) as logs:
                 self._logged(logs)
         except (TokenBudgetError, OSError):
             # Unknown, then. That stops work only if some conversation was given a cap lately.

@@ -3,16 +3,17 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import reduce
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from token_budget.clients.folders import CLINE_TASK_NAME
-from token_budget.core.errors import InputError
+from token_budget.core.errors import InputError, TokenBudgetError
 from token_budget.runtime.workspace import Workspace
 from token_budget.spend.periods import period_named
 from token_budget.spend.refresh import Refresher
@@ -144,6 +145,24 @@ class LogSpend:
 @contextmanager
 def open_log_spend(workspace: Workspace) -> Iterator[LogSpend]:
     with open_log_index(workspace.data_folder) as index:
+        yield LogSpend(index, workspace)
+
+
+@contextmanager
+def open_log_lineage(workspace: Workspace) -> Iterator[LogSpend]:
+    """For asking only which conversations continue which, as that does not depend on the config.
+
+    If the config is invalid, this works on a copy of the index, so that no cost at the default prices is kept.
+    """
+    with ExitStack() as stack:
+        index = stack.enter_context(open_log_index(workspace.data_folder))
+        try:
+            _ = workspace.config
+        except TokenBudgetError:
+            workspace = replace(workspace, data_folder=Path(stack.enter_context(TemporaryDirectory())))
+            copy = stack.enter_context(open_log_index(workspace.data_folder))
+            index.copy_to(copy)
+            index = copy
         yield LogSpend(index, workspace)
 
 

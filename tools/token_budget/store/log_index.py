@@ -131,6 +131,9 @@ class LogIndex:
     def writing(self) -> AbstractContextManager[None]:
         return transaction(self._connection)
 
+    def copy_to(self, other: "LogIndex") -> None:
+        self._connection.backup(other._connection)
+
     def setting(self, name: str) -> str | None:
         return next((value for (value,) in self._run("SELECT value FROM settings WHERE name = ?", (name,))), None)
 
