@@ -56,7 +56,7 @@ def _read_request(body: Json) -> Preamble:
 
 def _read(raw: Json) -> Message:
     role = blocks.read_role(raw.get("role"), _ROLES)
-    if _is_only_settings(raw):
+    if role == "system" and raw.get("output_config") and not raw.get("content"):  # It only changes the effort.
         return Message("unsent", (), raw)
     if len(raw) > 2:
         blocks.refuse_foreign_fields(raw, "tool_calls")
@@ -64,11 +64,6 @@ def _read(raw: Json) -> Message:
     blocks.check_speakers(message)
     is_summarised = role == "assistant" and len(message.parts) > 1 and message.has("state")
     return message._replace(parts=_from_last_summary(message.parts)) if is_summarised else message
-
-
-def _is_only_settings(raw: Json) -> bool:
-    """A system message may change the effort and say nothing."""
-    return raw["role"] == "system" and bool(raw.get("output_config")) and not raw.get("content")
 
 
 def _read_block(block: Json, at: Location) -> Part | None:
@@ -81,7 +76,7 @@ def _read_block(block: Json, at: Location) -> Part | None:
             call_id = expect(block.get("tool_use_id"), str, "tool_result.tool_use_id")
             status = block.get("status")
             failed = status == "failed" or bool(block.get("is_error"))
-            result = blocks.read_result(block.get("content"), at, block, call_id, failed=failed)
+            result = blocks.read_result(block.get("content"), at, block, call_id, "", failed)
             return result._replace(stays_open=True) if status == "running" else result
     blocks.refuse_foreign(block, at)
     return read_claude_block(block, at)

@@ -68,7 +68,7 @@ def read_content(content: Any, at: Location, read_block: BlockReader = lambda bl
         place = (*at, number)
         if isinstance(block, str):
             parts.append(Part("text", block, place, block))
-        elif expect(block, dict, "content[]").get("type") in _TEXT_TYPES:
+        elif (block if type(block) is dict else expect(block, dict, "content[]")).get("type") in _TEXT_TYPES:
             parts.append(Part("text", expect(block.get("text"), str, "content[].text"), place, block))
         else:
             parts.append(read_block(block, place) or read_other(block, place))
@@ -151,7 +151,8 @@ def read_result(content: Any, at: Location, block: Json, call_id: str, name: str
     """A result is one part, however many blocks it holds."""
     if isinstance(content, str) or not (content is None or _is_block_list(content)):
         text = content if isinstance(content, str) else to_json(content)
-        return Part("result", text, at, block, call_id, name, failed=failed)
+        result = Part("result", text, at, block, call_id, name)  # A keyword would take twice as long.
+        return result._replace(failed=True) if failed else result
     inner = read_content(content, ("content",))
     text = "\n".join(part.text for part in inner if part.text)
     media = tuple(media for part in inner for media in part.media)
