@@ -29,7 +29,9 @@ _AFTER_GUTTER = re.compile(
 
 def split_pieces(text: str, longest_chars: int = LONGEST_LINE_CHARS) -> list[str]:
     """Pieces that join to exactly `text`. Each is a line with its ending, unless the line is very long."""
-    lines = io.StringIO(text, newline="\n").readlines() if "\n" in text else [text] * bool(text)
+    lines = text.splitlines(keepends=True)
+    if len(lines) > text.count("\n") + (not text.endswith("\n")):  # It has also split at a form feed or the like.
+        lines = io.StringIO(text, newline="\n").readlines()
     if len(text) <= longest_chars or max(map(len, lines)) <= longest_chars:
         return lines
     return [piece for line in lines for piece in (_LINE_PART.findall(line) if len(line) > longest_chars else (line,))]

@@ -44,6 +44,7 @@ class Renderer:
         """A note leaves out blank lines."""
         self._shortened: dict[tuple[Spot, bytes], str | None] = {}
         self._quotations: dict[tuple[int, bytes], str] = {}
+        self._of_events: dict[tuple[tuple[int, ...], bytes], list[Excerpt]] = {}
 
     def edits(self, choice: Choice) -> list[Edit]:
         table, stays = self._table, choice.groups[self._table.group]
@@ -92,7 +93,11 @@ class Renderer:
     def _excerpts(self, numbers: Sequence[int], kept: bytes) -> list[Excerpt]:
         excerpts: list[Excerpt] = []
         for _, of_event in groupby(numbers, lambda each: self._table.passages[each].event):
-            for excerpt in self._of_event(list(of_event), kept):
+            own = tuple(of_event)
+            key = (own, kept[self._bounds[own[0]][0] : self._bounds[own[-1]][1]])
+            if key not in self._of_events:
+                self._of_events[key] = self._of_event(own, kept)
+            for excerpt in self._of_events[key]:
                 # Edits of one file share a label. Two runs of a command do not, or they would read as one.
                 if excerpts and excerpts[-1].label == excerpt.label and excerpt.label.side != "result":
                     excerpt = excerpt._replace(text=_with_gaps([excerpts.pop().text, excerpt.text]))

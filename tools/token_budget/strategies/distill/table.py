@@ -85,6 +85,8 @@ def _joined(items: Indexes, counts: Indexes, members: Indexes) -> tuple[Indexes,
 
 def _names_within(word: str, known: Collection[str]) -> Sequence[str]:
     """A path also holds any of its ends that is used alone."""
+    if "/" not in word and "." not in word:
+        return (word,) if _NAME.match(word) else ()
     names, ends = _names_and_ends(word)
     return (*names, *filter(known.__contains__, ends)) if ends else names
 
@@ -134,17 +136,19 @@ class PieceTable:
         self.time: Numbers = self.of_events([event.time for event in self.events])
         self.file: Indexes = self.of_events(number_items([_file_name(event.action.path) for event in self.events])[1])
         self.genre: Indexes = self.of_passages([int(passage.genre) for passage in passages])
-        self.lines, self.line = number_items(line_contents(self.pieces))
+        distinct, copy_of = number_items(self.pieces)  # Files are read again and again, so many pieces repeat.
+        self.lines, line_of_distinct = number_items(line_contents(distinct))
+        self.line: Indexes = line_of_distinct[copy_of]
         self.chars: Indexes = _lengths(self.lines)[self.line]
         self._openings = np.array(self.lines, f"U{_OPENING_CHARS}")
         initials = self._openings.astype("U1")
         self._initials, self.first_char = initials.view(np.uint32), initials[self.line]
         self.last_char = np.array([line[-1:] for line in self.lines], "U1")[self.line]
 
-        shown = list(map(str.lstrip, self.pieces))
-        shown_chars = _lengths(shown)
-        self.indent: Indexes = _lengths(self.pieces) - shown_chars
-        self.sign = np.array(shown, "U1")
+        shown = list(map(str.lstrip, distinct))
+        shown_chars = _lengths(shown)[copy_of]
+        self.indent: Indexes = _lengths(distinct)[copy_of] - shown_chars
+        self.sign = np.array(shown, "U1")[copy_of]
         """The first character that is not space, which may be a diff's sign or a line number's digit."""
         self.numbered: Flags = (self.sign >= "0") & (self.sign <= "9") & (self.sign != self.first_char)
         self.file_heading = self.opens_with(*_FILE_HEADINGS)
@@ -155,7 +159,7 @@ class PieceTable:
         """Taken out by an edit or a diff."""
         self.costs = self._costs(shown_chars)
         checkpoint()
-        self.names = self._find_names(shown, shown_chars)
+        self.names = self._find_names(shown_chars)
 
     def of_passages(self, values: ArrayLike) -> NDArray[Any]:
         """Gives each piece its passage's value."""
@@ -190,13 +194,13 @@ class PieceTable:
         tokens = np.array([passage.tokens for passage in self.passages], np.float64)
         return np.maximum(lengths * (tokens / self.per_passage(lengths))[self.passage], 0.01)
 
-    def _find_names(self, shown: Sequence[str], shown_chars: Indexes) -> Names:
+    def _find_names(self, shown_chars: Indexes) -> Names:
         # A search hit's path is no part of its line, yet it is a name.
         hits = np.flatnonzero((shown_chars > self.chars + 7) & ~self.numbered & (self.sign != "+") & (self.sign != "-"))
         text = self.line.copy()
         text[hits] = len(self.lines) + np.arange(len(hits))
         used, text = np.unique(text, return_inverse=True)
-        texts = [*self.lines, *map(shown.__getitem__, hits.tolist())]
+        texts = [*self.lines, *map(self.pieces.__getitem__, hits.tolist())]
         return find_names(list(map(texts.__getitem__, used.tolist())), text)
 
 
