@@ -36,7 +36,8 @@ def call(name, arguments, result, call_id="one"):
         ("ask_user", "In the ledger"),
         ("ask_clarification", "In the ledger"),
         ("bash", "The user rejected permission to use this tool with the following feedback: In the ledger"),
-        ("bash", "User rejected the tool call. In the ledger"),
+        ("bash", "User rejected the tool call for `bash` with reason: In the ledger"),
+        ("execute_command", '{"status":"denied","feedback":"In the ledger"}'),
         ("Bash", REFUSAL + "In the ledger\n\nNote: the next message may correct you."),
         (
             "execute_command",
@@ -51,6 +52,14 @@ def test_what_the_person_said_through_a_tool_stays(distil, name, result):
 def test_a_refused_edit_is_labelled_so(distil):
     edit = call("write_file", {"path": "new.py", "content": source("new")}, REFUSAL + "Not there.")
     assert re.search(r">> write_file \w+: new.py \[refused\]", text_of(distil(session(edit), 0.05)))
+
+
+@pytest.mark.parametrize("latest", ['{"status": "denied", "reason": "lapsed"}', "User declined it. Reason: lapsed"])
+def test_data_that_tells_of_a_denial_is_not_a_refusal(distil, latest):
+    reads = (call("get_claim", {"id": "C1"}, result, f"c{n}") for n, result in enumerate(("approved", latest)))
+    kept = text_of(distil(session(*reads), 0.1))
+    assert "lapsed" in kept
+    assert "[refused]" not in kept
 
 
 def test_a_subagents_report_outlasts_the_reads_around_it(distil):

@@ -103,3 +103,23 @@ def test_a_choice_costs_what_the_ranking_says_and_has_its_parents(seed, budget):
     assert spent == pytest.approx(ranking.spent[kept.sum()])
     assert spent <= budget
     assert kept[parents[kept & (parents >= 0)]].all()
+
+
+@pytest.mark.parametrize(
+    ("line", "fails"),
+    [
+        ("致命的: リポジトリがありません", True),
+        ("例外が発生しました", True),
+        ("ファイルが見つかりません", True),
+        ("アクセスが拒否されました", True),
+        ("cat: a.txt: そのようなファイルやディレクトリはありません", True),
+        ("找不到文件", True),
+        ("cat: a.txt: 没有那个文件或目录", True),
+        ("mkdir: 权限不够", True),
+        ("エラーが発生しませんでした", False),
+        ("如果找不到文件就跳过", False),
+        ('print("ファイルが見つかりません")', False),
+    ],
+)
+def test_a_systems_complaint_in_chinese_or_japanese_is_a_failure(line, fails):
+    assert is_failure(line) == fails

@@ -82,14 +82,20 @@ _OUTPUT_HEAD = re.compile(
 _OUTPUT_TAILS = ("<environment_details>", "<system-reminder>", "</output>", "Shell cwd was reset")
 _TAIL_CHARS = 6_000
 _EXIT_CODE = re.compile(r'(?:^Process exited with code |^Exit code:? |^<returncode>|"exit_code": ?)(-?\d+)', re.M)
+_CLAUDE_REFUSAL = "The user doesn't want to"
+# Only clients' own words: a tool's data may well say that a user declined an offer, or that a claim was denied.
+_OTHER_REFUSALS = (
+    "The user denied this operation",  # Cline
+    "The user rejected permission to use",  # OpenCode
+    "User rejected the tool call",  # LangChain
+    "[Operation Cancelled]",  # Gemini CLI
+    '{"status":"denied","feedback":',  # Roo Code
+    '{"status":"denied","message":"The user',
+)
 _REFUSAL = re.compile(
-    r"(?:.{0,200}\] Result:\n)?(?:Error: )?(?:(?:The u|U)ser (?:doesn't want to|(?:has )?(?:denied|rejected|declined))"
-    r'|\[Operation Cancelled\]|\{"status": ?"denied")'
+    r"(?:.{0,200}\] Result:\n)?(?:Error: )?(" + "|".join(map(re.escape, (_CLAUDE_REFUSAL, *_OTHER_REFUSALS))) + ")"
 )
-_REASON_FOR_REFUSAL = re.compile(
-    r'(?:user said|feedback"?|[Rr]eason(?: for the rejection)?):\s*(.+?)(?:\n\nNote: |\Z)', re.DOTALL
-)
-_LONGEST_REFUSAL_CHARS = 1_000
+_REASON_FOR_REFUSAL = re.compile(r"(?:the user said|reason for the rejection):\s*(.+?)(?:\n\nNote: |\Z)", re.DOTALL)
 _ANSWERS = ("User has answered your questions", "Your questions have been answered")
 _AFTER_ANSWERS = " You can now continue"
 
@@ -270,9 +276,9 @@ def _persons_words_in_result(purpose: Purpose, text: str, from_cline: bool) -> s
     if (from_cline or text.startswith(_QUOTING_OPENINGS)) and (quotation := _quotation(text)):
         return quotation
     if refusal := _REFUSAL.match(text):
-        if reason := _REASON_FOR_REFUSAL.search(text):
-            return reason[1]
-        return "" if "doesn't want" in refusal[0] or len(text) > _LONGEST_REFUSAL_CHARS else text
+        if refusal[1] != _CLAUDE_REFUSAL:
+            return text  # The client's part is a few words, without which the reason would be unclear.
+        return reason[1] if (reason := _REASON_FOR_REFUSAL.search(text)) else ""
     return text.partition(_AFTER_ANSWERS)[0] if purpose == "question" or text.startswith(_ANSWERS) else ""
 
 

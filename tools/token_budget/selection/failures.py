@@ -8,12 +8,14 @@ _FAILURE_WORD = re.compile(
 )
 FAILURE_WORDS_CJK = "错误|錯誤|失败|失敗|异常|異常|エラー|例外|오류|실패"
 """Error, failure and exception in Chinese, Japanese and Korean."""
-# A label before a colon or in brackets, something that failed, or a count above 0.
+# A label before a colon or in brackets, something that failed, a count above 0, or a system's usual complaint.
 _REPORT_CJK = re.compile(
     rf"(?:{FAILURE_WORDS_CJK}) ?(?:[:：](?!\s*(?:0|无|無|なし)(?!\w))|[\]】])"
     r"|[^\s\d个個件:：](?:失败|失敗)(?:$|[，。！,!]|しました)"
-    rf"|エラーが発生|(?:发生|發生|出现|出現)(?:{FAILURE_WORDS_CJK})"
+    rf"|(?:エラー|例外)が発生(?!しませ|していな|しな)|(?:发生|發生|出现|出現)(?:{FAILURE_WORDS_CJK})"
     rf"|(?<!\d)[1-9]\d* ?[个個件]?の? ?(?:{FAILURE_WORDS_CJK})"
+    r"|致命的? ?[:：]|が見つかりません|拒否されました|ディレクトリはありません|許可がありません|タイムアウトしました"
+    r"|(?:^|[:：] ?)(?:找不到|未找到命令|[没沒]有(?:那个|此一)|[权權]限不[够足]|拒[绝絕](?:访问|连接|存取|連線))"
 )
 
 _REPORT = re.compile(
