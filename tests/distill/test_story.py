@@ -224,6 +224,14 @@ def test_an_attached_text_fills_the_room_and_is_named_and_archived():
     assert [Archive(Workspace()).fetch(handle).text for handle in HANDLE.findall(kept)] == [clauses]
 
 
+def test_a_linked_image_is_named_by_its_file():
+    image = {"type": "image_url", "image_url": {"url": "https://example.com/ui/mock.png?signature=a/b"}}
+    turns = ["Build it.", "Send it.", [image, {"type": "text", "text": "Here."}], "Noted.", "Go on."]
+    messages = [{"role": ("user", "assistant")[n % 2], "content": content} for n, content in enumerate(turns)]
+    reply = compact_messages(messages=messages, model="gpt-4o", budget_tokens=200)
+    assert "[image mock.png cut]" in json.dumps(reply.messages)
+
+
 def test_a_cut_image_is_named(distil):
     shot = Reply(calls=(Call("shot", "screenshot", {"page": "pay/checkout_form"}, "Taken.", image=True),))
     assert "[image cut]" in json.dumps(distil(session(shot), 0.05, "anthropic", "claude-sonnet-4-5").request)

@@ -44,6 +44,8 @@ def read_media(block: Json) -> Media | None:
         return Media(kind, name=name, text=Media(kind, data).content().decode("utf-8-sig", "replace"))
     if kind == "document" and (family := media_type.partition("/")[0]) in ("image", "audio", "video"):
         kind = _KINDS[family]
+    if not (name or data):
+        name = re.split("[?#]", link)[0].rpartition("/")[2]  # The query may hold a signature.
     return Media(kind, data, _detail(fields), name, clip=_clip(block))
 
 
