@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import gc
+import importlib
 import logging
+import threading
 from collections.abc import Callable
 from importlib.metadata import version
 from itertools import count
@@ -35,6 +37,7 @@ _SIZED_BY_CALLER = ("recall", "read_excerpt")
 _FIRST_PROGRESS_SECONDS = 0.1
 _PROGRESS_SECONDS = 0.5
 _TENDING_SECONDS = 60
+_IDLE_SECONDS = 0.25
 
 
 def serve(workspace: Workspace) -> None:
@@ -58,6 +61,12 @@ async def _tend_stored_text(workspace: Workspace) -> None:
         await Job().run(Archive(workspace).index_new_text)
 
 
+def _preload() -> None:
+    """An idle server can spare the first compaction the wait for NumPy's import."""
+    importlib.import_module("token_budget.strategies.distill.choice")
+    gc.freeze()
+
+
 def build_server(workspace: Workspace) -> Server[Any]:
     handlers = _Handlers(workspace)
     return Server(
@@ -77,6 +86,7 @@ class _Handlers:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._thread = PreferredThread()
+        self._preloading = threading.Timer(_IDLE_SECONDS, _preload)
 
     @property
     def workspace(self) -> Workspace:
@@ -86,9 +96,13 @@ class _Handlers:
     async def list_tools(self, context: Context, _: object) -> types.ListToolsResult:
         online = "compact_messages" if _has_summarizer(self.workspace) else None
         structured = _is_structured(context)
-        return types.ListToolsResult(tools=[_definition(name, structured, name == online) for name in TOOL_NAMES])
+        tools = [_definition(name, structured, name == online) for name in TOOL_NAMES]
+        if self._preloading.ident is None:
+            self._preloading.start()
+        return types.ListToolsResult(tools=tools)
 
     async def call_tool(self, context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
+        self._preloading.cancel()  # A client that calls at once must not have to share the interpreter with it.
         if call.name not in TOOL_NAMES:
             unknown = f"Unknown tool {call.name[:60]!r}.{did_you_mean(call.name, TOOL_NAMES)}"
             raise MCPError(types.INVALID_PARAMS, unknown)
