@@ -258,3 +258,15 @@ def test_the_persons_words_outlive_a_block_beside_them_that_cannot_be_shortened(
     assert "Use row 7 only." in str(
         compact_messages(messages=messages, model="claude-sonnet-4-5", budget_tokens=900).messages
     )
+
+
+def test_a_nested_item_keeps_the_item_above_it(distil):
+    items = (
+        f"- Topic {n} of those that we went through one by one\n  - `rule_{n}` fails because `rate_{n}` is a float."
+        for n in range(40)
+    )
+    turns = [TASK, Reply("Still missing:\n" + "\n".join(items)), User("Go."), read("tax"), User("Go on."), CLOSING]
+    kept = [text_of(distil(turns, share)) for share in (0.1, 0.2, 0.3)]
+    shown = [(n, text) for text in kept for n in re.findall(r"`rule_(\d+)`", text)]
+    assert shown
+    assert all(f"Topic {n} " in text for n, text in shown)

@@ -79,17 +79,20 @@ class Structure:
         fences[opening_fence[closing]] = closing
         definitions = table.latest_above(self.definition | table.file_heading | self.fence | table.opens_with("@@"))
         definitions[~(self.is_code & self.definition[definitions])] = -1
-        # A list is read under the line that introduces it, and a table's row under its header.
+        # A list is read under the line or item that introduces it, and a table's row under its header.
         is_row = table.sign == "|"
         rows = np.where(is_row & ~self.is_code, table.latest_above(is_row & ~np.roll(is_row, 1)), -1)
         opens_line = self.item | np.roll(self.blank, 1) | self.lead_in
         lead_ins = table.latest_above(opens_line & ~self.item & ~self.blank)
+        outer_items = table.latest_above(self.item & (table.indent == 0))
+        outer_items[~self.item | (table.indent == 0) | (outer_items < lead_ins)] = -1
         lead_ins[~(self.item & self.lead_in[lead_ins])] = -1
         return [
             fences,
             definitions,
             rows,
             lead_ins,
+            outer_items,
             table.latest_above(table.file_heading),
             self._outlines(),
             self._first_fields(),
