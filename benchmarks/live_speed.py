@@ -4,6 +4,7 @@
 
 Each turn prints one of this project's source files. The time is from the end of one reply to the arrival of the next
 request, and includes the client's own work, so the same turns are also run without the plugin. No summary is asked for.
+Other load on the machine multiplies these times, so the round with the lowest median counts. A cut takes 120 turns.
 """
 
 import argparse
@@ -56,13 +57,13 @@ def main():
     for _ in range(given.rounds):
         for name, config in SETUPS.items():
             ordinary, cutting = gaps_ms(given.clients_dir, given.client, config, given.turns)
-            turns[name] += ordinary
+            turns[name].append(statistics.median(ordinary))
             cuts[name] += cutting
-    base = statistics.median(turns["without"])
+    base = min(turns["without"])
     for name in SETUPS:
-        median = statistics.median(turns[name])
+        median = min(turns[name])
         cut = f"; {len(cuts[name])} cuts, the longest {max(cuts[name]) - base:+.0f} ms" if cuts[name] else ""
-        print(f"{name:12} median turn {median:.1f} ms ({median - base:+.1f}){cut}")
+        print(f"{name:12} median turn {median:.1f} ms ({median - base:+.1f}){cut}; by round", *map(round, turns[name]))
 
 
 if __name__ == "__main__":
