@@ -147,3 +147,11 @@ def test_a_linked_settings_file_keeps_its_link_and_mode(home, unchecked):
     main(["install", "codex"])
     assert (home / CODEX).is_symlink() and "token-budget" in real.read_text()
     assert real.stat().st_mode & 0o777 == 0o640
+
+
+def test_uninstall_removes_the_plugin_even_if_the_settings_are_broken(home, unchecked, capsys):
+    main(["install", "cline"])
+    write(home / CLINE, "{")
+    assert main(["uninstall", "cline"]) == 0
+    assert "cannot be parsed" in capsys.readouterr().out
+    assert not (home / ".cline/plugins").exists()

@@ -84,7 +84,14 @@ def _cline(command: Sequence[str] | None) -> Changes:
     changes = Changes(cline_home())
     path = cline_data_folder() / "settings/cline_mcp_settings.json"
     text = _read(path)
-    settings = _parsed(path, text, json.loads)
+    changes.put(plugin_paths()["cline"], _shim(_plugin_folder() / f"cline/{NAME}.js", command))
+    try:
+        settings = _parsed(path, text, json.loads)
+    except FileError:
+        if command:
+            raise
+        changes.notes.append(f"{path} cannot be parsed. Take any {NAME} server out of it by hand.")
+        return changes
     entry = _servers(path, settings, "mcpServers").get(NAME)
     if entry is not None and MODULE not in json.dumps(entry):
         changes.notes.append(f"The {NAME} server in {path} is your own entry, and stays as it is.")
@@ -93,7 +100,6 @@ def _cline(command: Sequence[str] | None) -> Changes:
             del _servers(path, settings, "mcpServers")[NAME]
             text = _without_cline_entry(text, settings)
         changes.put(path, _with_cline_entry(text, command) if command else text)
-    changes.put(plugin_paths()["cline"], _shim(_plugin_folder() / f"cline/{NAME}.js", command))
     return changes
 
 
