@@ -49,6 +49,12 @@ def test_what_the_person_said_through_a_tool_stays(distil, name, result):
     assert "In the ledger" in text_of(distil(session(call(name, {}, result), before=1, after=30), 0.015))
 
 
+@pytest.mark.parametrize("command", ["go build ./...", "pytest -q", "ruff check ."])
+def test_a_check_that_was_refused_and_never_run_is_labelled_so(distil, command):
+    refused = Reply(calls=(Call("refused", "run", {"command": command}, REFUSAL + "Not yet."),))
+    assert re.search(rf"{re.escape(command)} \[refused\]", text_of(distil(session(refused), 0.05)))
+
+
 def test_a_refused_edit_is_labelled_so(distil):
     edit = call("write_file", {"path": "new.py", "content": source("new")}, REFUSAL + "Not there.")
     assert re.search(r">> write_file \w+: new.py \[refused\]", text_of(distil(session(edit), 0.05)))

@@ -46,10 +46,11 @@ class States:
 
     def successors(self) -> tuple[Indexes, Indexes]:
         """Pairs of pieces: the subject of a call, and the verdict of a later call that must be shown with it."""
-        table = self._table
+        table, latest = self._table, self._latest_checks
         pairs = [(event, later) for event, later in enumerate(self._latest_repeat.tolist()) if later >= 0]
         for event in np.flatnonzero(self._failed).tolist():
-            pairs += ((event, self._latest_checks[check]) for check in self._checks(event))
+            # A check that was only ever refused has no run to show.
+            pairs += ((event, latest[check]) for check in self._checks(event) if check in latest)
         earlier, later = np.array(pairs, np.intp).reshape(-1, 2).T
         subjects = np.searchsorted(table.event, np.arange(len(table.events)))
         return subjects[earlier], np.where(self._verdicts >= 0, self._verdicts, subjects)[later]
