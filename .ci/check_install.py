@@ -12,7 +12,10 @@ from mcp import Client, StdioServerParameters
 async def check(command: str, folder: str) -> None:
     shutil.copy(Path(__file__).parent.parent / "examples" / "history.json", folder)
     launch = StdioServerParameters(
-        command=command, args=["serve"], cwd=folder, env={"HOME": folder + "/home", "TOKEN_BUDGET_HOME": folder + "/data"}
+        command=command,
+        args=["serve"],
+        cwd=folder,
+        env={"HOME": folder + "/home", "TOKEN_BUDGET_HOME": folder + "/data"},
     )
     async with Client(launch) as client:
 

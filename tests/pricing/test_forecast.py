@@ -79,5 +79,5 @@ def test_the_forecast_in_the_docs_is_what_the_tool_gives():
     arguments = {name.replace("-", "_"): value for name, value in re.findall(r"--(\S+) (\S+)", command)}
     forecast = estimate_cost(**arguments).forecast
     for name, usd in forecast.total_usd.items():
-        assert f"| `{name}` | {usd:.2f} | {forecast.cap_turn.get(name, '')}" in docs
-    assert f"`overflow_turn` is {forecast.overflow_turn}," in docs
+        assert f"| `{name}` | ${usd:.2f} | {forecast.cap_turn.get(name, '')}" in docs
+    assert f"`overflow_turn`, here {forecast.overflow_turn}." in docs
