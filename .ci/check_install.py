@@ -9,13 +9,13 @@ import anyio
 from mcp import Client, StdioServerParameters
 
 
-async def check(command: str, folder: str) -> None:
+async def check(command: str, folder: str, home: str) -> None:
     shutil.copy(Path(__file__).parent.parent / "examples" / "history.json", folder)
     launch = StdioServerParameters(
         command=command,
         args=["serve"],
         cwd=folder,
-        env={"HOME": folder + "/home", "TOKEN_BUDGET_HOME": folder + "/data"},
+        env={"HOME": home, "TOKEN_BUDGET_HOME": home + "/data"},
     )
     async with Client(launch) as client:
 
@@ -33,5 +33,5 @@ async def check(command: str, folder: str) -> None:
             print(f"{model}: {tokens:,} tokens became {after:,}")
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    anyio.run(check, sys.argv[1], scratch)
+with tempfile.TemporaryDirectory() as project, tempfile.TemporaryDirectory() as home:
+    anyio.run(check, sys.argv[1], project, home)
