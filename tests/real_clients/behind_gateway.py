@@ -18,7 +18,7 @@ def main():
     plan = json.load(sys.stdin)
     subprocess.run([plan["ip"], "link", "set", "lo", "up"], check=True)
     assert not subprocess.run([plan["ip"], "route"], check=True, capture_output=True).stdout, "There is a way out."
-    replies = iter(plan["replies"])
+    replies = map(tuple, plan["replies"])  # JSON made lists of them, which the mock takes for parallel calls.
 
     def script(number, body):
         return next(replies, "Done.") if body.get("tools") else "A title"
