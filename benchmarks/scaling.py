@@ -3,6 +3,7 @@
 python benchmarks/scaling.py [growth] [recount] [start-up] [peak-memory] [flat-memory]
 """
 
+import gc
 import json
 import os
 import shlex
@@ -36,6 +37,7 @@ def cpu_seconds(work, **arguments):
 
 def growth():
     """Each strategy at a quarter of the size, the best of three, on 5,000 and 50,000 messages."""
+    gc.set_threshold(100_000)  # As the command and the server do.
     histories = [history(size) for size in (5_000, 50_000)]
     budgets = [count_tokens(messages=messages, model="gpt-4o").tokens // 4 for messages in histories]
     for name in STRATEGIES:
