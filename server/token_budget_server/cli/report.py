@@ -11,6 +11,7 @@ from typing import Any
 
 from token_budget.runtime.workspace import Workspace
 from token_budget.spend.report import KEYS, TIME_KEYS, report
+from token_budget_server.cli.tables import aligned
 
 _BAR_CELLS = 20
 _ROWS_SHOWN = 31
@@ -131,9 +132,7 @@ def _printable(text: str) -> str:
 
 def _aligned(rows: list[list[str]]) -> Iterator[str]:
     """A name, figures, and a bar."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *figures, bar in rows:
-        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), bar]).rstrip()
+    return aligned(rows, right=range(1, len(rows[0]) - 1)) if rows else iter(())
 
 
 def _bar(amount: float, most: float) -> str:

@@ -18,7 +18,7 @@ _BELOW_THEIR_ROW = ("removed", "changed", "handles")
 def laid_out(reply: Json, paged: str = "", offset: int = 0) -> str:
     """Plain values first, then a section for each list or object."""
     plain = [(_label(name), _cell(name, value)) for name, value in reply.items() if not isinstance(value, dict | list)]
-    lines = list(_aligned(plain, right=()))
+    lines = list(aligned(plain, right=()))
     for name, value in reply.items():
         if isinstance(value, dict | list) and value:
             rest = len(value) - _PAGE_ROWS if name == paged else 0
@@ -49,7 +49,7 @@ def _table(rows: Sequence[Json]) -> Iterator[str]:
             line.insert(columns.index("tokens") + 1, "█" * round(_BAR_CELLS * row.get("tokens", 0) / most))
         columns.insert(columns.index("tokens") + 1, " ")
     numbers = [place for place, name in enumerate(columns) if any(type(row.get(name)) in (int, float) for row in rows)]
-    heading, *lines = _aligned([list(map(_label, columns)), *cells], right=numbers)
+    heading, *lines = aligned([list(map(_label, columns)), *cells], right=numbers)
     yield heading
     for row, text in zip(rows, lines, strict=True):
         yield text
@@ -75,7 +75,7 @@ def _details(name: str, value: Any) -> list[str]:
     return [f"{_label(name)}: {', '.join(' '.join(line.split()) for line in lines)}"]
 
 
-def _aligned(rows: Sequence[Sequence[str]], right: Sequence[int]) -> Iterator[str]:
+def aligned(rows: Sequence[Sequence[str]], right: Sequence[int]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         padded = (cell.rjust(widths[at]) if at in right else cell.ljust(widths[at]) for at, cell in enumerate(row))

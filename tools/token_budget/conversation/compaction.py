@@ -64,7 +64,7 @@ def compact_history(history: LoadedHistory, options: CompactionOptions, workspac
     meter, budget_tokens = meter_for(history, workspace, options.tokenizer), options.budget_tokens
     if budget_tokens is None and options.strategies is None:
         budget_tokens = _room_in_window(history, meter, options, workspace)
-    _check_target(options.target_tokens, budget_tokens)
+    check_target(options.target_tokens, budget_tokens)
     uses_endpoint = config.summarizer and not (options.summarizer or options.offline)
     endpoint = SummaryEndpoint(config, options.dry_run) if uses_endpoint else None
     plan = Plan(
@@ -100,7 +100,7 @@ def _store(outcome: Outcome, archiving: bool, workspace: Workspace) -> None:
     erase_expired(workspace)
 
 
-def _check_target(target_tokens: int | None, budget_tokens: int | None) -> None:
+def check_target(target_tokens: int | None, budget_tokens: int | None) -> None:
     if target_tokens and not budget_tokens:
         raise InputError("With `strategies`, `target_tokens` needs `budget_tokens`, the size that sets off a cut.")
     if target_tokens and budget_tokens and target_tokens > budget_tokens:

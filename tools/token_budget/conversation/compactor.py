@@ -13,7 +13,7 @@ from pydantic import Field, TypeAdapter
 
 from token_budget.conversation import recall_tool
 from token_budget.conversation.async_summarizer import AnySummarizer
-from token_budget.conversation.compaction import CompactionOptions
+from token_budget.conversation.compaction import CompactionOptions, check_target
 from token_budget.conversation.model_call import ModelCall
 from token_budget.conversation.prefix import StablePrefix, Turn, shared_prefix
 from token_budget.conversation.report import Compaction
@@ -194,10 +194,7 @@ class Compactor:
             _checker(_Caps).validate_python(caps)
         if options.budget_tokens is None:
             raise InputError("`budget_tokens` is required: it is the size that sets off a cut.")
-        if (options.target_tokens or 0) > options.budget_tokens:
-            raise InputError(
-                f"`target_tokens` ({options.target_tokens:,}) must not be above the budget ({options.budget_tokens:,})."
-            )
+        check_target(options.target_tokens, options.budget_tokens)
         for chain in filter(None, (self.before, self.after)):
             read_strategies(chain, None, self._workspace.config)
         target_tokens = options.target_tokens or max(int(options.budget_tokens * TARGET_SHARE), 1)

@@ -34,6 +34,7 @@ class OutputSchema:
 
 
 ToolChoice = Literal["auto", "none", "any", "named"]
+ThinkingMode = Literal["off", "budget", "adaptive"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Preamble:
     chosen_tool: str = ""
     parallel_calls: bool = True
     output_schema: OutputSchema | None = None
-    thinking: Literal["off", "budget", "adaptive"] = "off"
+    thinking: ThinkingMode = "off"
     keeps_reasoning: bool | None = None
     """Whether earlier turns' reasoning reaches the model, where the request overrides the model's default."""
     media_detail: str = ""

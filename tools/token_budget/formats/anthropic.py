@@ -8,7 +8,7 @@ from token_budget.core.transcript import Json, Location, Message, Part, Role
 from token_budget.formats import blocks
 from token_budget.formats.blocks import expect, optional_text
 from token_budget.formats.fields import objects_at, text_at, value_at
-from token_budget.formats.preambles import read_limit, read_output_schema, read_texts
+from token_budget.formats.preambles import read_limit, read_output_schema, read_texts, read_thinking_mode
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
 _OWN_BLOCKS = frozenset(
@@ -49,7 +49,7 @@ def _read_request(body: Json) -> Preamble:
         parallel_calls=not value_at(body.get("tool_choice"), "disable_parallel_tool_use"),
         output_schema=read_output_schema(body.get("output_config"), "format")
         or read_output_schema(body, "output_format"),
-        thinking="budget" if thinking == "enabled" else "adaptive" if thinking == "adaptive" else "off",
+        thinking=read_thinking_mode(thinking),
         keeps_reasoning=keeps_all or None,
     )
 
@@ -134,10 +134,6 @@ def _write_result(message: Message, call: Part, text: str) -> Json:
     return {"role": "user", "content": [result]}
 
 
-def _join_results(messages: Sequence[Json]) -> Json:
-    return {**messages[0], "content": [block for message in messages for block in message["content"]]}
-
-
 def _rename_call(part: Part, call_id: str) -> Patches:
     return [((*part.at, "id" if part.kind == "call" else "tool_use_id"), call_id)]
 
@@ -191,7 +187,7 @@ ANTHROPIC = Format(
     speaker_between=_speaker_between,
     tolerates=lambda before, after: before is None,  # Anthropic stopped asking for a first user message in 2024.
     same_turn=_same_turn,
-    join_results=_join_results,
+    join_results=blocks.join_contents,
     rename_call=_rename_call,
     ends_with_user=True,
     empty_prefill=True,

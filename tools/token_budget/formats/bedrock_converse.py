@@ -1,6 +1,5 @@
 """Amazon Bedrock's Converse API, which Strands also stores. A block has no `type`: its one key says what it is."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from token_budget.core.errors import InputError
@@ -11,7 +10,7 @@ from token_budget.core.transcript import Json, Location, Message, Part, Role
 from token_budget.formats import blocks
 from token_budget.formats.blocks import expect, optional_text
 from token_budget.formats.fields import object_at, objects_at, text_at, value_at
-from token_budget.formats.preambles import read_limit
+from token_budget.formats.preambles import read_limit, read_thinking_mode
 from token_budget.formats.tools import read_tools
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
@@ -119,10 +118,6 @@ def _write_result(message: Message, call: Part, text: str) -> Json:
     return {"role": "user", "content": [{"toolResult": {"toolUseId": call.call_id, "content": [{"text": text}]}}]}
 
 
-def _join_results(messages: Sequence[Json]) -> Json:
-    return {**messages[0], "content": [block for message in messages for block in message["content"]]}
-
-
 def _rename_call(part: Part, call_id: str) -> Patches:
     return [((*part.at, "toolUse" if part.kind == "call" else "toolResult", "toolUseId"), call_id)]
 
@@ -157,7 +152,7 @@ def _read_request(body: Json) -> Preamble:
         tool_choice="named" if chosen_tool else "any" if "any" in choice else "auto",
         chosen_tool=chosen_tool,
         output_schema=_read_output_schema(object_at(object_at(body, "output_config"), "text_format")),
-        thinking="budget" if thinking == "enabled" else "adaptive" if thinking == "adaptive" else "off",
+        thinking=read_thinking_mode(thinking),
     )
 
 
@@ -192,7 +187,7 @@ BEDROCK_CONVERSE = Format(
     tidy=_tidy,
     speaker_between=_speaker_between,
     tolerates=lambda before, after: before is not None,  # Claude takes neighbours of one role.
-    join_results=_join_results,
+    join_results=blocks.join_contents,
     rename_call=_rename_call,
     ends_with_user=True,
     holds_claude_thinking=True,

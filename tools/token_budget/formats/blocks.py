@@ -184,6 +184,10 @@ def plain_message(speaker: str, text: str, like: Json) -> Json:
     return {"role": speaker, "content": text}
 
 
+def join_contents(messages: Sequence[Json]) -> Json:
+    return {**messages[0], "content": [block for message in messages for block in message["content"]]}
+
+
 def hide_before(messages: Sequence[Message], end: int) -> Sequence[Message]:
     """The provider's own summary at `end` replaces the conversation before it. The opening instructions still count."""
     head = next((position for position, m in enumerate(messages) if m.role != "system" or m.has("state")), end)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from token_budget.core.preamble import OutputSchema, ToolChoice
+from token_budget.core.preamble import OutputSchema, ThinkingMode, ToolChoice
 from token_budget.core.transcript import Json
 from token_budget.formats.fields import object_at, plain_value, schema_at, text_at, value_at
 
@@ -38,3 +38,8 @@ def read_output_schema(holder: object, key: str) -> OutputSchema | None:
     fields = object_at(fields, "json_schema") or fields
     schema = schema_at(fields, "schema")
     return OutputSchema(text_at(fields, "name"), text_at(fields, "description"), schema) if schema else None
+
+
+def read_thinking_mode(kind: str) -> ThinkingMode:
+    """From the `type` of Claude's `thinking` setting."""
+    return "budget" if kind == "enabled" else "adaptive" if kind == "adaptive" else "off"
