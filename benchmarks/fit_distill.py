@@ -1,215 +1,124 @@
-"""Fit the weights with which `distill` predicts what an agent will need, and write them into the package.
+"""Fit the networks with which `distill` predicts what an agent will need, and write them into the package.
 
-    python benchmarks/fit_distill.py RUNS_DIR FACTS_JSON [--cross-validate]
+    python benchmarks/fit_distill.py RUNS_DIR FACTS_JSON [--cross-validate [--summaries FOLDER]]
 
-For names and lines, each run is cut at up to 13 points, and those that the next 10 turns' calls use are the ones to
-predict. For the story, they are the sentences and lines that hold the quotes in FACTS_JSON: a list of
-`{"run", "messages", "facts": [{"evidence": [[quote, ...], ...]}]}`, where any one list of quotes proves a fact.
+For names and lines, each run is cut at up to 28 points, and those that the next turns' calls use are the ones to
+predict. For the story, they are the sentences and lines that hold the quotes of labelled facts: those of
+story_labels.py, and those in FACTS_JSON, which has rows of the same form.
 
-A piece's score is the exponential of its weighted signals, and a line's or name's is the sum over its copies. The
-weights raise the share that goes to each one that was needed, until it is enough to be kept. Needs scipy.
+A piece's score is the exponential of a network's output, and a line's or name's is the sum over its copies. Fitting
+raises the share that goes to each one that was needed.
 
-`--cross-validate` writes nothing. It deals the runs into four folds, and scores each with weights fitted on the rest:
+`--cross-validate` writes nothing. It deals the runs into four folds, and scores each with networks fitted on the rest:
 by the measures of retention.py, and by the share of facts that keep all the quotes of one of their lists.
 """
 
 import argparse
 import json
+import re
 from collections import defaultdict
-from itertools import accumulate, compress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 import chat
 import retention
-from retention import HORIZON, WORD
+from distill_examples import examples_of
+from story_labels import is_kept, own_labels
 from token_budget import compact_messages
-from token_budget.strategies.distill import weights
-from token_budget.strategies.distill.passages import read_passages
-from token_budget.strategies.distill.signals import QUOTABLE_CHARS, Signals
-from token_budget.strategies.distill.table import PieceTable
-from token_budget.strategies.distill.worth import is_content
+from token_budget.strategies.distill import network
 
-CUTS = np.arange(0.2, 0.97, 0.06)
 FOLDS = 4
-LEAST_TOKENS = 5_000
-SAMPLED_UNUSED = 400
-RIDGE, STORY_RIDGE = 0.002, 0.005
-STORY_PRIORS = {
-    "report": 0.6,
-    "cue_cause": 0.5,
-    "cue_decision": 0.5,
-    "cue_finding": 0.4,
-    "cue_change": 0.4,
-    "cue_pending": 0.3,
-}
-"""A few hundred facts say little about a rare signal, so its weight is drawn towards these values instead of 0."""
-ENOUGH_TOKENS = 200
-"""A term whose share of the need is worth this many of the history's tokens is kept even in a deep cut."""
+FITS, HIDDEN_UNITS = 2, 12
+"""Each network is the mean of several fits from different starts, which evens out their luck."""
+BATCH_CUTS = 8
+LEAST_EPOCHS, LEAST_STEPS = 12, 300
+LEARNING_RATE = 0.012
+RIDGES = {"story": 0.008, "quoted": 0.006, "named": 0.004}
+DROPOUT = 0.1
+"""The share of signals that each cut is seen without, so that no network leans on a few."""
 
 
-class Example(NamedTuple):
-    """A sample of one cut's terms (its lines or its names), with a row of signals for each copy of one."""
-
-    rows: np.ndarray
-    term_of_row: np.ndarray
-    need: np.ndarray
-    """Per term."""
-    stands_for: np.ndarray
-    """Per term, the inverse of its chance to be in the sample."""
-    history_tokens: int
-
-
-class Recorder:
-    type = reason = "record"
-
-    def propose(self, history):
-        self.history = history
-        return []
+def gradients(example, rows, inputs, biases, outputs):
+    """Of the cross-entropy between the terms' shares of the scores and their shares of the need."""
+    hidden = np.maximum(rows @ inputs + biases, 0)
+    scores = np.exp((hidden @ outputs).clip(-30, 30), dtype=np.float64)
+    of_terms = np.bincount(example.term_of_row, scores)
+    pull = example.need / (example.need.sum() + 1.5)  # Cuts count alike, but for those with so few uses as to be noise.
+    slopes = pull.sum() * example.stands_for / (of_terms @ example.stands_for) - pull / of_terms
+    slopes = (slopes[example.term_of_row] * scores).astype(np.float32)
+    of_hidden = (hidden > 0) * slopes[:, None] * outputs
+    return rows.T @ of_hidden, of_hidden.sum(axis=0), slopes @ hidden
 
 
-class Cut:
-    """A history as `distill` sees it."""
-
-    def __init__(self, messages):
-        compact_messages(messages=messages, model="gpt-4o", strategies=[recorder := Recorder()])
-        self.tokens = recorder.history.tally.tokens
-        self.table = table = PieceTable(read_passages(recorder.history))
-        self.signals = signals = Signals(table)
-        self.of_pieces = {name: values[table.passage] for name, values in signals.of_passages()}
-        self.of_pieces |= dict(signals.of_pieces())
-        self.of_names = dict(signals.of_names())
-        self.rows = np.array(list(self.of_pieces.values()), np.float32).T
-        self.protected = np.isin(table.group, list(recorder.history.protected))
-        self.content = is_content(signals) & ~signals.states.outdated
-        self.random = np.random.default_rng(0)
-
-    def lines(self, future):
-        quoted = {line.lstrip("+-").strip() for line in future.splitlines()}
-        need = [text in quoted for text in self.table.lines]
-        pieces = np.flatnonzero(self.table.chars >= QUOTABLE_CHARS)
-        return self._sample(self.rows[pieces], pieces, self.table.line[pieces], need, SAMPLED_UNUSED)
-
-    def names(self, future):
-        names, named = self.table.names, set(WORD.findall(future))
-        rows = np.hstack([self.rows[names.holders], np.array(list(self.of_names.values()), np.float32).T[names.ids]])
-        need = [name in named for name in names.spellings]
-        return self._sample(rows, names.holders, names.ids, need, SAMPLED_UNUSED)
-
-    def story(self, facts):
-        """Each fact is one unit of need, shared among its lists of quotes, their quotes, and the lines of each."""
-        need = np.zeros(len(self.table.lines))
-        for evidence in (fact["evidence"] for fact in facts):
-            for quotes in evidence:
-                for lines in map(self._lines_holding, quotes):
-                    need[lines] += 1 / (len(evidence) * len(quotes) * max(len(lines), 1))
-        return self._sample(self.rows, self.table.index, self.table.line, need, len(need) ** 2)
-
-    def _lines_holding(self, quote):
-        found = set()
-        for start, passage in zip(self.table.starts, self.table.passages, strict=True):
-            if (at := "".join(passage.pieces).find(quote)) >= 0:
-                ends = list(accumulate(map(len, passage.pieces)))
-                first, last = np.searchsorted(ends, [at + 1, at + len(quote)])
-                found.update(range(start + first, start + last + 1))
-        return sorted({self.table.line[piece] for piece in found if self.content[piece]})
-
-    def _sample(self, rows, pieces, terms, need, size):
-        """Every needed term and some of the rest, fresh ones most often. One that is protected is not in question."""
-        usable = self.content[pieces]
-        is_open = (np.bincount(terms, self.protected[pieces], len(need)) == 0) & (
-            np.bincount(terms, usable, len(need)) > 0
-        )
-        need = np.array(need, float) * is_open
-        appeal = np.sqrt(np.bincount(terms, self.signals.freshness[pieces], len(need))) * (is_open & (need == 0))
-        chance = np.where(need > 0, 1, np.minimum(appeal * size / (appeal.sum() or 1), 1))
-        copies = (self.random.random(len(chance)) < chance)[terms] & usable
-        taken, term_of_row = np.unique(terms[copies], return_inverse=True)
-        return Example(rows[copies], term_of_row, need[taken], 1 / chance[taken], self.tokens)
+def fit(examples, ridge, seed):
+    """By Adam, with a rate that falls to nothing."""
+    random = np.random.default_rng(seed)
+    sample = np.vstack([example.rows[::7] for example in examples]).astype(np.float32)
+    mean, scale = sample.mean(axis=0), sample.std(axis=0) + 0.2
+    shapes = ((0.05, (len(mean), HIDDEN_UNITS)), (0, HIDDEN_UNITS), (0.1, HIDDEN_UNITS))
+    weights = [random.normal(0, spread, shape).astype(np.float32) for spread, shape in shapes]
+    means, squares = ([np.zeros_like(each) for each in weights] for _ in range(2))
+    steps = max(LEAST_EPOCHS * len(examples) // BATCH_CUTS, LEAST_STEPS)
+    order = random.permutation(steps * BATCH_CUTS) % len(examples)
+    for step, batch in enumerate(order.reshape(steps, BATCH_CUTS), 1):
+        found = []
+        for example in map(examples.__getitem__, batch):
+            seen = (random.random(len(mean)) > DROPOUT) / (1 - DROPOUT) / scale
+            found.append(gradients(example, (example.rows - mean) * seen.astype(np.float32), *weights))
+        for number, of_cuts in enumerate(zip(*found, strict=True)):
+            gradient = np.mean(of_cuts, axis=0) + 2 * ridge * weights[number] * (number != 1)
+            means[number] += 0.1 * (gradient - means[number])
+            squares[number] += 0.01 * (gradient**2 - squares[number])
+            spread = np.sqrt(squares[number] / (1 - 0.99**step)) + 1e-7
+            weights[number] -= LEARNING_RATE * (1 - step / steps) * means[number] / spread
+    inputs = weights[0] / scale[:, None]
+    return inputs, weights[1] - mean @ inputs, weights[2] / FITS
 
 
-def examples_of(path, labelled):
-    """A run's examples for the story, for lines and for names."""
-    messages = json.loads(path.read_text(encoding="utf-8"))["messages"]
-    turns = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
-    story = [Cut(messages[: row["messages"]]).story(row["facts"]) for row in labelled if row["run"] == path.stem]
-    lines, names = [], []
-    for at in sorted({int(len(turns) * cut) for cut in CUTS}):
-        if (cut := Cut(messages[: turns[at]])).tokens >= LEAST_TOKENS:
-            future = "\n".join(chat.argument_text(messages[turn]) for turn in turns[at : at + HORIZON])
-            lines.append(cut.lines(future))
-            names.append(cut.names(future))
-    return story, lines, names
+def fitted_network(examples, ridge):
+    fits = [fit(examples, ridge, seed) for seed in range(FITS)]
+    inputs, biases, outputs = (rounded(np.hstack(weights)) for weights in zip(*fits, strict=True))
+    return network.Network(dict(zip(examples[0].signals, inputs, strict=True)), biases, outputs)
 
 
-def fit(examples, ridge, priors=0.0):
-    examples = list(compress(examples, [example.need.any() for example in examples]))
-    rows, need, stands_for = (np.concatenate([e[field] for e in examples]) for field in (0, 2, 3))
-    sizes, tokens = [len(e.need) for e in examples], np.array([e.history_tokens for e in examples])
-    term = np.concatenate([e.term_of_row + start for e, start in zip(examples, np.cumsum([0, *sizes]), strict=False)])
-    cut = np.repeat(np.arange(len(examples)), sizes)
-    hits = np.bincount(cut, need)
-    say = hits / (hits + 1.5)  # Cuts count alike, but for those with so few uses that they are mostly noise.
-    target = need * (say / say.sum() / hits)[cut]
-    rows -= rows.mean(axis=0)
-    scale = rows.std(axis=0) + 0.2
-
-    def loss_and_gradient(scaled):
-        fitted = scaled / scale
-        scores = np.exp(rows @ fitted.astype(np.float32)).astype(np.float64)
-        of_terms = np.bincount(term, scores)
-        of_cuts = np.bincount(cut, of_terms * stands_for)
-        shortfall = ENOUGH_TOKENS / tokens[cut] * of_cuts[cut] / of_terms
-        loss = target @ np.log1p(shortfall) + ridge * np.sum((fitted - priors) ** 2)
-        pull = target * shortfall / (1 + shortfall)
-        slopes = ((np.bincount(cut, pull) / of_cuts)[cut] * stands_for - pull / of_terms)[term] * scores
-        return loss, (rows.T @ slopes.astype(np.float32) + 2 * ridge * (fitted - priors)) / scale
-
-    found = minimize(loss_and_gradient, np.zeros(len(scale)), jac=True, method="L-BFGS-B", options={"maxiter": 80})
-    return [round(float(weight), 2) + 0.0 for weight in found.x / scale]
+def rounded(weights):
+    return (weights.astype(float).round(3) + 0.0).tolist()
 
 
-def fitted_tables(examples_of_runs):
-    story, lines, names = ([each for run in kind for each in run] for kind in zip(*examples_of_runs, strict=True))
-    signals = Cut([{"role": "user", "content": "Any history names the signals: see a/b.py"}])
-    for_story = fit(story, STORY_RIDGE, np.array([STORY_PRIORS.get(name, 0) for name in signals.of_pieces]))
-    for_lines, for_names = fit(lines, RIDGE), fit(names, RIDGE)
-    return (
-        dict(zip(signals.of_pieces, zip(for_story, for_lines, for_names, strict=False), strict=True)),
-        dict(zip(signals.of_names, zip(for_names[len(signals.of_pieces) :], strict=True), strict=True)),
-    )
+def fitted_networks(examples_of_runs):
+    examples = {name: [each for run in examples_of_runs for each in run[name]] for name in RIDGES}
+    return {name: fitted_network(examples[name], ridge) for name, ridge in RIDGES.items()}
 
 
-def write_weights(pieces, names):
-    def table(name, rows, docstring):
-        entries = "".join(f'    "{signal}": {row},\n' for signal, row in rows.items())
-        return f'\n{name}: dict[str, tuple[float, ...]] = {{\n{entries}}}\n"""{docstring}"""\n'
-
-    Path(weights.__file__).write_text(
-        '"""The weight of each signal, as a natural logarithm. Written by benchmarks/fit_distill.py."""\n'
-        + table("PIECES", pieces, "For the signals of passages and pieces: towards the story, a line, and its names.")
-        + table("NAMES", names, "For the signals of names."),
-        encoding="utf-8",
-    )
+def write_networks(networks):
+    text = json.dumps({name: each._asdict() for name, each in networks.items()}, indent=1)
+    text = re.sub(r"\[[^]]*\]", lambda numbers: "".join(numbers[0].split()), text)
+    Path(network.__file__).with_suffix(".json").write_text(f"{text}\n", encoding="utf-8")
 
 
-def cross_validate(runs_dir, examples, labelled):
-    order = list(dict.fromkeys([*(row["run"] for row in labelled), *examples]))  # Spreads the labelled runs evenly.
+def cross_validate(runs_dir, examples, labels, summaries):
+    # This order spreads the runs of FACTS_JSON evenly.
+    order = list(dict.fromkeys([*(row["run"] for row in labels["facts"]), *examples]))
     fold = {run: number % FOLDS for number, run in enumerate(order)}
-    tables = [fitted_tables([each for run, each in examples.items() if fold[run] != k]) for k in range(FOLDS)]
-    facts = {(row["run"], row["messages"]): row["facts"] for row in labelled}
+    fitted = [fitted_networks([each for run, each in examples.items() if fold[run] != k]) for k in range(FOLDS)]
     scores = defaultdict(list)
-    for case in retention.cases(runs_dir):
-        weights.PIECES, weights.NAMES = tables[fold[case.run]]
+
+    def kept_text(case, **options):
         limits = {"budget_tokens": case.budget, "archive": True, "dry_run": True}
-        text = chat.visible_text(compact_messages(messages=case.history, model="gpt-4o", **limits).messages)
-        for kind, items in case.needed.items():
-            scores[f"{kind}@{case.share:.0%}"] += [np.mean([item in text for item in items])] if items else []
-        for fact in facts.get((case.run, len(case.history)), ()):
-            scores[f"facts@{case.share:.0%}"].append(any(all(q in text for q in quotes) for quotes in fact["evidence"]))
+        return chat.visible_text(compact_messages(messages=case.history, model="gpt-4o", **limits, **options).messages)
+
+    for case in retention.cases(runs_dir):
+        network.networks().update(fitted[fold[case.run]])
+        texts = {"": kept_text(case)}
+        if summary := retention.summary_of(case, summaries):
+            texts[" with a summary"] = kept_text(case, summary=summary)
+        for version, text in texts.items():
+            for kind, share in retention.shares_kept(case, text).items():
+                scores[f"{kind}@{case.share:.0%}{version}"].append(share)
+        for source, rows in labels.items():
+            for row in (row for row in rows if (row["run"], row["messages"]) == (case.run, len(case.history))):
+                scores[f"{source}@{case.share:.0%}"] += [is_kept(fact, texts[""]) for fact in row["facts"]]
     return {name: round(100 * float(np.mean(values)), 1) for name, values in sorted(scores.items())}
 
 
@@ -218,13 +127,15 @@ def main():
     parser.add_argument("runs_dir", type=Path)
     parser.add_argument("facts_json", type=Path)
     parser.add_argument("--cross-validate", action="store_true")
+    parser.add_argument("--summaries", type=Path, help="As for retention.py")
     args = parser.parse_args()
-    labelled = json.loads(args.facts_json.read_text(encoding="utf-8"))
+    labels = {"facts": json.loads(args.facts_json.read_bytes()), "own facts": list(own_labels(args.runs_dir))}
+    labelled = [row for rows in labels.values() for row in rows]
     examples = {path.stem: examples_of(path, labelled) for path in sorted(args.runs_dir.glob("*.json"))}
     if args.cross_validate:
-        print(json.dumps(cross_validate(args.runs_dir, examples, labelled)))
+        print(json.dumps(cross_validate(args.runs_dir, examples, labels, args.summaries)))
     else:
-        write_weights(*fitted_tables(examples.values()))
+        write_networks(fitted_networks(examples.values()))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Score what a compacted history still holds of what the agent really used next.
 
-    python benchmarks/retention.py RUNS_DIR [--server 'token-budget serve'] [--peers NAME,...|all]
+    python benchmarks/retention.py RUNS_DIR [--server 'token-budget serve'] [--peers NAME,...|all] [--summaries FOLDER]
 
 Each real run is cut at 50% and 80% of its assistant turns. The budget is the anchors (system
 messages, the first and last user message, the last group) plus 10% or 25% of the rest.
@@ -13,6 +13,9 @@ messages, the first and last user message, the last group) plus 10% or 25% of th
 
 What the anchors hold is not scored. A peer's invalid output is repaired by dropping its oldest
 groups before it is scored; the server's is not, and scores nothing.
+
+`--summaries` has a model's summary of some histories, each in a file `RUN@MESSAGES.txt`. Only those
+histories are then scored, at 10%: the summary alone, the server without it, and the server with it.
 """
 
 import argparse
@@ -68,6 +71,15 @@ def cases(runs_dir):
                 yield Case(path.stem, share, history, chat.tokens(anchors) + int(rest * share), anchors, needed)
 
 
+def summary_of(case, folder):
+    path = Path(folder or "", f"{case.run}@{len(case.history)}.txt")
+    return path.read_text(encoding="utf-8") if folder and case.share == min(SHARES) and path.exists() else None
+
+
+def shares_kept(case, text):
+    return {kind: sum(item in text for item in items) / len(items) for kind, items in case.needed.items() if items}
+
+
 def valid(case, messages):
     text = chat.visible_text(messages)
     return (
@@ -101,18 +113,31 @@ def score(compact, all_cases, repair=None):
             messages = repair(messages, case.budget) if repair else []
         text = chat.visible_text(messages)
         rows["verbatim"].append(verbatim(case, text))
-        for kind, items in case.needed.items():
-            if items:
-                rows[f"{kind}@{case.share:.0%}"].append(sum(item in text for item in items) / len(items))
+        for kind, share in shares_kept(case, text).items():
+            rows[f"{kind}@{case.share:.0%}"].append(share)
     means = {name: round(100 * statistics.mean(values), 1) for name, values in sorted(rows.items())}
     return {**means, "seconds": round(seconds, 1)}
 
 
-def through(server):
+def through(server, summary_for=lambda messages: None):
     def compact(messages, budget):
-        return server.call("compact_messages", messages=messages, model="gpt-4o", budget_tokens=budget)["messages"]
+        arguments = {"messages": messages, "budget_tokens": budget, "summary": summary_for(messages)}
+        return server.call("compact_messages", model="gpt-4o", **arguments)["messages"]
 
     return compact
+
+
+def compare_with_summaries(server, summarised_cases, folder):
+    cases_by_history = {id(case.history): case for case in summarised_cases}
+
+    def summary_for(messages):
+        return summary_of(cases_by_history[id(messages)], folder)
+
+    def summary_alone(messages, budget):
+        return [*cases_by_history[id(messages)].anchors, {"role": "user", "content": summary_for(messages)}]
+
+    print("summary alone", json.dumps(score(summary_alone, summarised_cases)))
+    print("server with summary", json.dumps(score(through(server, summary_for), summarised_cases)))
 
 
 def main():
@@ -120,8 +145,9 @@ def main():
     parser.add_argument("runs_dir")
     parser.add_argument("--server")
     parser.add_argument("--peers")
+    parser.add_argument("--summaries")
     args = parser.parse_args()
-    all_cases = list(cases(args.runs_dir))
+    all_cases = [case for case in cases(args.runs_dir) if not args.summaries or summary_of(case, args.summaries)]
     print(f"{len(all_cases)} cases from {len({case.run for case in all_cases})} runs")
     if args.peers:
         import peers
@@ -131,6 +157,8 @@ def main():
     if args.server:
         with Server(args.server) as server:
             print("server", json.dumps(score(through(server), all_cases)))
+            if args.summaries:
+                compare_with_summaries(server, all_cases, args.summaries)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pytest
 from support.coding_runs import CLOSING, TASK, read, reads, run, session, source
 from support.turns import Call, Reply, User
 from token_budget import InputError
-from token_budget.strategies.distill import weights
+from token_budget.strategies.distill.network import networks
 from token_budget.strategies.distill.passages import Event, Genre, Passage
 from token_budget.strategies.distill.signals import Signals
 from token_budget.strategies.distill.table import PieceTable
@@ -120,5 +120,7 @@ def test_an_option_out_of_range_is_named(distil, options):
 
 def test_every_signal_has_a_weight_and_every_weight_a_signal():
     signals = Signals(PieceTable([Passage(Event(0, 1, "user"), Genre.PERSON, ["see src/tax.py"], 5, None)]))
-    assert [name for name, _ in (*signals.of_passages(), *signals.of_pieces())] == list(weights.PIECES)
-    assert [name for name, _ in signals.of_names()] == list(weights.NAMES)
+    of_pieces = [name for name, _ in (*signals.of_passages(), *signals.of_pieces())]
+    story, quoted, named = (list(network.inputs) for network in networks().values())
+    assert story == quoted == of_pieces
+    assert named == of_pieces + [name for name, _ in signals.of_names()]

@@ -131,7 +131,7 @@ def test_a_call_stays_whole_or_is_told_of_in_a_note(distil, name, arguments, sha
 
 
 def test_a_list_in_a_quoted_call_loses_whole_entries(distil):
-    [note] = notes(distil(written({"rows": ROWS}, "load"), 0.3).request)
+    [note] = notes(distil(written({"rows": ROWS}, "load"), 0.5).request)
     kept = [json.loads(line[2:]) for line in note.splitlines() if "sku" in line]
     assert 10 < len(kept) < 500
     assert kept == [row for row in ROWS if row in kept]
@@ -224,7 +224,7 @@ def test_endless_output_is_cut_to_size(output):
 
 def test_cutting_again_claims_no_more_than_is_missing_and_loses_nothing(distil):
     request = distil(session(), 0.6).request
-    for budget_tokens in (5_000, 3_500, 2_500):
+    for budget_tokens in (3_500, 2_500, 2_000):
         request = compact_messages(request=request, model="gpt-4o", budget_tokens=budget_tokens, archive=True).request
         cut_twice = [text for text in results(request).values() if "[at least " in text]
         assert cut_twice

@@ -2,10 +2,25 @@
 
 import re
 
-# Rules out most lines cheaply. Lowering the line first is several times faster than ignoring case.
-_FAILURE_WORD = re.compile(
-    r"error|fail|fatal|panic|exception|traceback|assert|denied|refused|undefined|cannot|found|such|timed|fault"
-)
+FAILURE_WORDS = [
+    "error",
+    "fail",
+    "fatal",
+    "panic",
+    "exception",
+    "traceback",
+    "assert",
+    "denied",
+    "refused",
+    "undefined",
+    "cannot",
+    "found",
+    "such",
+    "timed",
+    "fault",
+]
+"""An ASCII line without one of these is no report of failure, which rules out most lines cheaply."""
+_FAILURE_WORD = re.compile("|".join(FAILURE_WORDS))  # Lowering a line first is several times faster than ignoring case.
 FAILURE_WORDS_CJK = "错误|錯誤|失败|失敗|异常|異常|エラー|例外|오류|실패"
 """Error, failure and exception in Chinese, Japanese and Korean."""
 # A label before a colon or in brackets, something that failed, a count above 0, or a system's usual complaint.

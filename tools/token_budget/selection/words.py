@@ -46,9 +46,17 @@ def index_words(pieces: Sequence[str], joiners: str = "_") -> Words:
 
 def number_items(items: Sequence[Item]) -> tuple[list[Item], Indexes]:
     """The distinct items in order of appearance, and each item's index among them."""
-    numbers: defaultdict[Item, int] = defaultdict(count().__next__)
-    ids = np.fromiter(map(numbers.__getitem__, items), np.intp, len(items))
-    return list(numbers), ids
+    first_places: dict[Item, int] = {}
+    firsts = np.fromiter(map(first_places.setdefault, items, count()), np.intp, len(items))
+    return list(first_places), (np.cumsum(firsts == np.arange(len(items))) - 1)[firsts]
+
+
+def distinct_pairs(firsts: Indexes, seconds: Indexes) -> tuple[Indexes, Indexes]:
+    """Each pair once, in order."""
+    bits = int(seconds.max(initial=0)).bit_length()
+    keys = np.sort(firsts << bits | seconds)
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    return keys >> bits, keys & ((1 << bits) - 1)
 
 
 def sum_by(ids: Indexes, values: Numbers | Flags, size: int) -> Numbers:

@@ -28,7 +28,7 @@ class Care(NamedTuple):
     """The share of the room that may stay unused."""
 
 
-_DEEP_CUT, _LIGHT_CUT = Care(0.78, 0.02), Care(0.5, 0.045)
+_DEEP_CUT, _LIGHT_CUT = Care(0.78, 0.01), Care(0.5, 0.045)
 """In a light cut, the last pieces to be picked are worth little, and there are many more of them to rank."""
 _LIGHT_CUT_SHARE = 0.27
 

@@ -7,15 +7,16 @@ import numpy as np
 from token_budget.core import markers
 from token_budget.core.history import History
 from token_budget.selection.picker import Candidates
-from token_budget.selection.words import Flags, Indexes, Numbers, sum_by
+from token_budget.selection.words import Flags, Indexes, Numbers, distinct_pairs, sum_by
 from token_budget.strategies.distill.passages import Genre
 from token_budget.strategies.distill.placement import Placement
 from token_budget.strategies.distill.signals import Signals
-from token_budget.strategies.distill.table import distinct_pairs
 from token_budget.strategies.distill.worth import Worth, is_content
 
 _GAP_TOKENS = 5
 """Its marker costs 3. The rest is because whole runs read better than scattered ones."""
+_CONTEXT_SHARE = 0.5
+"""A run of thoughts pays this share of the cost of its context, since other runs may need the same."""
 _LABEL_TOKENS = 5
 _NOTE_HEADING_TOKENS = 32
 _KEPT_TOKENS_PER_LABEL = 100
@@ -76,7 +77,7 @@ class Layout:
             holders=holders,
             terms=terms,
             weights=worth.weights,
-            gap_costs=np.concatenate([np.zeros(frames), is_marked * _GAP_TOKENS]),
+            gap_costs=np.concatenate([np.zeros(frames), is_marked * (_GAP_TOKENS + self._context_costs())]),
             required=required,
             sections=np.concatenate([-1 - np.arange(frames), table.passage[firsts]]),
             parents=np.concatenate([np.full(frames, -1), self._frame[firsts]]),
@@ -91,6 +92,13 @@ class Layout:
             pieces[missing] = frames[self._frame[missing]] = True
             pieces |= self._in_frame & frames[self._frame]
         return Choice(frames[: len(self._history.groups)] & ~self._placement.quoted, pieces)
+
+    def _context_costs(self) -> Numbers:
+        """Per thought, the tokens of the lines that must be shown with it, such as the definition that it is in."""
+        is_own = self._table.passage[self._needing] == self._table.passage[self._needed]
+        is_apart = is_own & (self._candidate[self._needing] != self._candidate[self._needed])
+        costs = sum_by(self._needing[is_apart], self._table.costs[self._needed[is_apart]], len(self._frame))
+        return _CONTEXT_SHARE * costs[self._thought_starts]
 
     def _group_costs(self) -> Numbers:
         """Per group, its tokens with every free piece cut."""

@@ -22,6 +22,8 @@ from token_budget.strategies.distill.actions import Action, brief_subject, read_
 _MANY_LINES, _TINY_LINE_CHARS = 10_000, 16
 _LONGEST_RECORD_CHARS = 800
 _LEAST_SAVED_CHARS = 12
+_SUMMARY_AGE = 6
+"""In steps. A summary tells of old and new alike, so what it mentions is not as fresh as the latest message."""
 _FENCED_LINE = re.compile(r"^```\w*\n(.+)", re.MULTILINE)
 _RECORD_ID = re.compile(r'\s*\{\s*"\w*(?:id|Id|ID)": ?("[^"]+"|\d+)')
 
@@ -116,7 +118,7 @@ def read_passages(history: History, summary: str = "") -> list[Passage]:
             checkpoint()
         if not (summary and markers.is_summary(history.messages[group.positions[0]])):
             reader.read(group)
-    reader.add(Event(len(history.groups) - 1, reader.time, "summary"), Genre.SUMMARY, summary, 0)
+    reader.add(Event(len(history.groups) - 1, reader.time - _SUMMARY_AGE, "summary"), Genre.SUMMARY, summary, 0)
     return reader.passages
 
 

@@ -92,16 +92,17 @@ class Renderer:
 
     def _excerpts(self, numbers: Sequence[int], kept: bytes) -> list[Excerpt]:
         excerpts: list[Excerpt] = []
-        for _, of_event in groupby(numbers, lambda each: self._table.passages[each].event):
+        subject = None
+        for event, of_event in groupby(numbers, lambda each: self._table.passages[each].event):
             own = tuple(of_event)
             key = (own, kept[self._bounds[own[0]][0] : self._bounds[own[-1]][1]])
             if key not in self._of_events:
                 self._of_events[key] = self._of_event(own, kept)
             for excerpt in self._of_events[key]:
-                # Edits of one file share a label. Two runs of a command do not, or they would read as one.
-                if excerpts and excerpts[-1].label == excerpt.label and excerpt.label.side != "result":
-                    excerpt = excerpt._replace(text=_with_gaps([excerpts.pop().text, excerpt.text]))
+                if subject == event.action.subject and (label := _shared_label(excerpts[-1].label, excerpt.label)):
+                    excerpt = Excerpt(label, _with_gaps([excerpts.pop().text, excerpt.text]))
                 excerpts.append(excerpt)
+                subject = event.action.subject
         return excerpts
 
     def _of_event(self, numbers: Sequence[int], kept: bytes) -> list[Excerpt]:
@@ -130,6 +131,13 @@ class Renderer:
             kept_runs = (list(compress(pieces[a:b], filled[a:b])) for a, b, is_kept in runs(flags) if is_kept)
             self._quotations[number, flags] = _with_gaps([_unpadded(run).rstrip() for run in kept_runs])
         return self._quotations[number, flags]
+
+
+def _shared_label(first: Label, second: Label) -> Label | None:
+    """For two excerpts on one subject: the fuller label. Two results get none, or they would read as one run."""
+    if first.side == "result" or first._replace(subject=second.subject) != second:
+        return None
+    return max(first, second, key=lambda label: len(label.subject))
 
 
 def _with_gaps(texts: Sequence[str]) -> str:

@@ -1,32 +1,22 @@
 """The plain features of each passage, piece and name, from which a fitted model predicts what the agent will need."""
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
-from token_budget.selection.words import Flags, Indexes, Numbers, index_words, max_by, number_items, sum_by
+from token_budget.selection.words import Flags, Indexes, Numbers, distinct_pairs, max_by, number_items, sum_by
 from token_budget.strategies.distill.passages import CALLS, RESULTS, Genre
 from token_budget.strategies.distill.states import States
-from token_budget.strategies.distill.table import PieceTable, distinct_pairs
+from token_budget.strategies.distill.table import PieceTable
 from token_budget.strategies.distill.thoughts import Structure
+from token_budget.strategies.distill.wording import Wording
 
 Signal = tuple[str, Numbers | Flags]
 
 QUOTABLE_CHARS = 30
 """A shorter line, such as `return nil`, is no use on its own."""
 
-CUES = {
-    "intent": "let lets ll check look looking checking inspect inspecting read reading see examine try going",
-    "cause": "because since cause caused causes root reason means why due explains therefore hence otherwise",
-    "finding": "found confirmed confirms turns actually indeed real bug issue problem culprit regression key shows",
-    "decision": "instead decided decision chose choose rather prefer recommend intentional intentionally keep kept",
-    "change": "added fixed removed replaced renamed moved changed updated implemented created dropped switched wrote",
-    "verdict": "pass passes passed passing green clean works verified committed pushed merged succeeded done",
-    "failure": "fail fails failed failing error errors broken wrong incorrect crash rejected missing",
-    "pending": "todo still remaining remains next yet pending later follow-up followup left need needs want must",
-    "doubt": "maybe perhaps might probably wait hmm possibly could would if unless",
-}
-_CUE_OF_WORD = {word: number for number, words in enumerate(CUES.values()) for word in words.split()}
 _SCORED_GENRES = (Genre.PERSON, Genre.AGENT, Genre.REPORT, *CALLS, *RESULTS, Genre.CLIENT)
 
 
@@ -35,6 +25,7 @@ class Signals:
 
     def __init__(self, table: PieceTable) -> None:
         self.table, self.structure, self.states = table, Structure(table), States(table)
+        self.wording = Wording(table, self.structure.is_sentence)
         self._holders, self._names = table.names.holders, table.names.ids
         self.age: Numbers = table.time.max() - table.time
         """Per piece, in steps."""
@@ -43,6 +34,7 @@ class Signals:
         self._typed = table.has_genre(*CALLS)
         self._name_copies = self._per_name(np.ones(len(table.line)))
         self._name_groups = np.bincount(distinct_pairs(self._names, table.event[self._holders])[0]).astype(np.float64)
+        self._last_said = self._latest(self.freshness * self._said)
         self.mentioned = self._mentions_elsewhere()
 
     def of_passages(self) -> Iterator[Signal]:
@@ -67,6 +59,9 @@ class Signals:
         yield "said_before_edit", (genre == Genre.AGENT) & np.isin(table.group[first], table.group[first][edits])
         yield "effect", np.array([passage.event.action.has_effect for passage in table.passages])
         yield "lookup", np.array([each.event.action.reads or each.event.action.searches for each in table.passages])
+        yield "command", np.array([passage.event.action.is_command for passage in table.passages])
+        yield "check", np.array([bool(passage.event.action.checks) for passage in table.passages])
+        yield "whole_file", np.array([passage.event.action.is_whole for passage in table.passages])
         yield "failed", self.states.failed[first]
         yield "repeated", self.states.repeated[first]
         yield "latest_check", self.states.latest_check[first]
@@ -75,7 +70,7 @@ class Signals:
 
     def of_pieces(self) -> Iterator[Signal]:
         table, structure, states = self.table, self.structure, self.states
-        line, count = table.line, len(table.lines)
+        line, size = table.line, len(table.lines)
         yield "first_line", table.offset == 0
         yield "lines_above", np.log1p(table.offset)
         yield "lines_below", np.log(table.sizes[table.passage] - table.offset)
@@ -84,6 +79,9 @@ class Signals:
             np.abs(np.diff(table.chars, prepend=0)) < 8
         )
         yield "like_neighbours", is_like_above & np.roll(is_like_above, -1) & ~table.is_prose
+        yield "code", structure.is_code
+        yield "sentence", structure.is_sentence
+        yield "diff", table.in_diff
         yield "import", table.opens_with("import ", "from ", "use ", "#include")
         yield "definition", structure.definition
         yield "comment", structure.comment
@@ -93,9 +91,9 @@ class Signals:
         yield "failure", states.failure
         yield "test_verdict", states.test_verdict
         yield "verdict", states.verdict
-        yield "bare_path", np.array([" " not in text and "/" in text for text in table.lines])[line]
-        latest = max_by(line, self.freshness, count)[line]
-        first_seen = -max_by(line, -table.time, count, -np.inf)[line]
+        yield "bare_path", (table.joined_lines.hold("/") & ~table.joined_lines.hold(" "))[line]
+        latest = max_by(line, self.freshness, size)[line]
+        first_seen = -max_by(line, -table.time, size, -np.inf)[line]
         yield "length_of_code", np.log1p(table.chars / 40) * structure.is_code
         yield "copies", np.log(np.bincount(line)[line])
         yield "is_latest_copy", latest == self.freshness
@@ -109,15 +107,19 @@ class Signals:
         spread = sum_by(self._holders, np.log(self._name_groups)[self._names], len(line))
         yield "names", np.log1p(names)
         yield "names_spread", np.log1p(spread / np.maximum(names, 1))
+        yield "mentioned", _level(self.mentioned)
+        yield "beside_mention", _level(self._around(self.mentioned, 3))
         yield "near_mention", _level(self._around(self.mentioned, 15))
+        yield "near_said", self._near_names_of(self._last_said, self._said)
+        yield "near_latest", self._near_names_of(self._per_name(self.age < 1) > 0, self.age < 1)
         yield "name_said", np.log1p(10 * self._rarest_said()) * ~self._said
         yield from self._of_sentences()
 
     def of_names(self) -> Iterator[Signal]:
         names = self.table.names.spellings
-        yield "copies", np.log(self._name_copies)
+        yield "name_copies", np.log(self._name_copies)
         yield "in_one_group", self._name_groups == 1
-        yield "latest_copy", np.log(max_by(self._names, self.freshness[self._holders], len(names)))
+        yield "name_last_seen", np.log(self._latest(self.freshness))
         yield "ever_typed", self._per_name(self._typed) > 0
         yield "stands_alone", self.table.names.stands_alone
         # 0 for a name that is no file, 1 for a file's own name, 2 for one with its folder.
@@ -126,18 +128,11 @@ class Signals:
         yield "file_with_folder", kinds > 1
 
     def _of_sentences(self) -> Iterator[Signal]:
-        table = self.table
-        places = np.flatnonzero(self.structure.is_sentence & (table.chars > 0))
-        texts = [table.lines[line] for line in table.line[places].tolist()]
-        words = index_words([text.lower() for text in texts], "_-")
-        holders, size = places[words.pieces], len(table.line)
-        cues = np.array([_CUE_OF_WORD.get(word, -1) for word in words.vocabulary], np.intp)[words.ids]
-        for number, cue in enumerate(CUES):
-            yield f"cue_{cue}", np.bincount(holders[cues == number], minlength=size) > 0
-        for name, mark in (("code_span", "`"), ("question", "?")):
-            yield name, sum_by(places, np.array([mark in text for text in texts], np.bool_), size) > 0
-        counts = np.maximum(np.bincount(holders, minlength=size), 1)
-        yield "rare_words", sum_by(holders, 1 / np.bincount(words.ids)[words.ids], size) / counts
+        table, wording = self.table, self.wording
+        yield from ((f"cue_{cue}", flags) for cue, flags in wording.cues.items())
+        yield "code_span", wording.has_code_span
+        yield "question", wording.has_question
+        yield "rare_words", wording.rarity
         yield "sentences_above", np.log1p(table.offset) * table.is_prose
         yield "length_of_sentence", np.log1p(table.chars / 40) * table.is_prose
 
@@ -149,6 +144,17 @@ class Signals:
         yield "file_touched_lately", named * np.log(max_by(file, freshness, len(file))[file])
         yield "file_edited_since", named & (last_edit > freshness)
         yield "read_and_not_edited", (genre == Genre.READ) & (last_edit < freshness)
+        yield "has_file", named
+        yield "test_file", np.array(["test" in passage.event.action.path.lower() for passage in table.passages])
+        yield "file_edited_lately", named * _level(last_edit)
+        yield "last_on_file", named & (max_by(file, freshness, len(file))[file] == freshness)
+        for name, calls in (("file_edits", edits), ("file_reads", ~edits)):
+            yield name, named * np.log1p(sum_by(file, calls & (genre == Genre.SUBJECT), len(file)))[file]
+        ids = dict(zip(table.names.spellings, count()))
+        name_of_file = np.array([ids.get(name, -1) for name in table.file_names])[file]
+        in_subject = self._latest(self.freshness * table.has_genre(Genre.SUBJECT, Genre.FULL_SUBJECT))
+        for name, lately in (("file_said", self._last_said), ("file_in_subject", in_subject)):
+            yield name, _level(np.append(lately, 0)[name_of_file])
 
     def _habit_of_retyping(self) -> Numbers:
         """Per passage, how much more often than usual this agent has typed lines again that came from such a tool."""
@@ -168,9 +174,18 @@ class Signals:
     def _per_name(self, per_piece: Numbers | Flags) -> Numbers:
         return sum_by(self._names, per_piece[self._holders], len(self.table.names.spellings))
 
+    def _latest(self, freshness: Numbers) -> Numbers:
+        """Per name, the freshness of the latest piece that holds it."""
+        return max_by(self._names, freshness[self._holders], len(self._name_copies))
+
+    def _near_names_of(self, per_name: Numbers | Flags, sources: Flags) -> Numbers:
+        """Per piece, how much the lines around it hold of the names that `sources` hold. Rare names count most."""
+        held = max_by(self._holders, (per_name / np.sqrt(self._name_copies))[self._names], len(sources))
+        return _level(self._around(held * ~sources, 6))
+
     def _rarest_said(self) -> Numbers:
         """Per piece, 1 over the copies of its rarest name that was ever said."""
-        rarity = (self._per_name(self._said) > 0) / self._name_copies
+        rarity = (self._last_said > 0) / self._name_copies
         return max_by(self._holders, rarity[self._names], len(self._said))
 
     def _mentions_elsewhere(self) -> Numbers:

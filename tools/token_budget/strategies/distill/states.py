@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from token_budget.selection.failures import is_failure
+from token_budget.selection.failures import FAILURE_WORDS, is_failure
+from token_budget.selection.joined import JoinedTexts
 from token_budget.selection.words import Flags, Indexes, max_by, sum_by
 from token_budget.strategies.base import is_full_reread
 from token_budget.strategies.distill.passages import RESULTS, Genre
@@ -16,6 +17,8 @@ _TEST_VERDICT = re.compile(
     r"|(?:测试|构建|テスト|ビルド).{0,12}(?:成功|通过)"
     r"|^(?:ok\s+\S+\s|OK\b|PASS$|FAIL\b|FAILED \(|test result:|Tests:|Passed!|Failed!|Build succeeded|All .*passed)"
 )
+_VERDICT_WORDS = ("pass", "fail", "build su", "\nok", "\ntest")
+"""An ASCII line without one of these is no verdict."""
 _VERDICT_LINES = 12
 """How far from the end of an output its verdict may be."""
 _SHORT_RESULT_LINES = 8
@@ -79,7 +82,9 @@ class States:
         # A file that was read may well quote errors; a tool's own complaint is short.
         is_short = table.sizes[table.passage] <= _SHORT_RESULT_LINES
         printed = ((table.genre == Genre.OUTPUT) & ~table.in_diff) | (self._is_result & is_short)
-        lines = np.unique(table.line[printed])
+        lines = np.flatnonzero(np.bincount(table.line[printed]))
+        texts = JoinedTexts(list(map(table.lines.__getitem__, lines.tolist())))
+        lines = lines[texts.hold_any(FAILURE_WORDS) | texts.beyond_ascii()]
         reports = np.zeros(len(table.lines), np.bool_)
         reports[lines] = [is_failure(table.lines[line]) for line in lines.tolist()]
         return reports[table.line] & printed & ~table.opens_with("Traceback ")
@@ -87,6 +92,8 @@ class States:
     def _test_verdicts(self) -> Flags:
         table = self._table
         found: Flags = (table.genre == Genre.OUTPUT) & (table.sizes[table.passage] - table.offset <= _VERDICT_LINES)
+        texts = JoinedTexts([table.lines[line][:200] for line in table.line[found].tolist()])
+        found[found] = texts.hold_any(_VERDICT_WORDS) | texts.beyond_ascii()
         found[found] = [bool(_TEST_VERDICT.search(table.lines[line][:200])) for line in table.line[found].tolist()]
         return found
 

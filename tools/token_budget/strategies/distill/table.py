@@ -1,9 +1,6 @@
 """Every piece of a history as one row of a table, with the line and the names that it holds."""
 
-import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -11,102 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from token_budget.core.progress import checkpoint
+from token_budget.selection.joined import JoinedTexts, lengths_of
 from token_budget.selection.pieces import line_contents
 from token_budget.selection.words import Flags, Indexes, Numbers, number_items, sum_by
+from token_budget.strategies.distill.names import Names, find_names
 from token_budget.strategies.distill.passages import PROSE, Genre, Passage
-
-_SHORTEST_CHARS, _LONGEST_CHARS = 6, 200
-_LOWER_CASE, _NOT_LOWER_CASE = 1, 2
-_KINDS_OF_BYTES = bytes(
-    _LOWER_CASE if char.islower() else _NOT_LOWER_CASE * (char.isalnum() or char in "_./-")
-    for char in map(chr, range(128))
-).ljust(256, b"\0")
-_NAME = re.compile(r"(?=.{6})(?:_|[A-Za-z].*?(?:[_./\d]|(?<=[a-z])[A-Z]))")
-
-
-@dataclass(frozen=True)
-class Names:
-    """Piece `holders[i]` holds `spellings[ids[i]]`. No pair is listed twice."""
-
-    spellings: list[str]
-    stands_alone: Flags
-    """Per name, whether it is ever a whole word and not just a part of one."""
-    holders: Indexes
-    ids: Indexes
-
-
-def find_names(texts: Sequence[str], text_of_piece: Indexes) -> Names:
-    """Every text must be that of some piece."""
-    text_of_word, words = _likely_names(texts)
-    vocabulary, word_ids = number_items(words)
-    bare = [word.strip("./-") for word in vocabulary]
-    known = set(bare)
-    within = [_names_within(word, known) for word in bare]
-    spellings, ids = number_items(list(chain.from_iterable(within)))
-    occurrences, ids = _joined(word_ids, np.fromiter(map(len, within), np.intp, len(within)), ids)
-    text_ids, ids = distinct_pairs(text_of_word[occurrences], ids)
-    holders, ids = _joined(text_of_piece, np.bincount(text_ids, minlength=len(texts)), ids)
-    return Names(spellings, np.fromiter(map(known.__contains__, spellings), np.bool_, len(spellings)), holders, ids)
-
-
-def _likely_names(texts: Sequence[str]) -> tuple[Indexes, list[str]]:
-    """The words that are long enough and have a sign, a digit or a capital inside, each with the index of its text.
-
-    Five words in six are neither, and ruling them out on an array of bytes spares making a string of each.
-    """
-    joined = f" {' '.join(texts)} "
-    kinds = np.frombuffer(joined.encode("ascii", "replace").translate(_KINDS_OF_BYTES), np.uint8)
-    in_word = kinds > 0
-    starts, stops = (np.flatnonzero(in_word[1:] != in_word[:-1]) + 1).reshape(-1, 2).T
-    fitting = (stops - starts >= _SHORTEST_CHARS) & (stops - starts <= _LONGEST_CHARS)
-    starts, stops = starts[fitting], stops[fitting]
-    marks = np.flatnonzero(kinds == _NOT_LOWER_CASE)
-    marked = np.searchsorted(marks, starts + 1) < np.searchsorted(marks, stops)
-    starts, stops = starts[marked], stops[marked]
-    words = [joined[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
-    return np.searchsorted(np.cumsum(_lengths(texts) + 1), starts), words
-
-
-def distinct_pairs(firsts: Indexes, seconds: Indexes) -> tuple[Indexes, Indexes]:
-    """Each pair once, in order."""
-    base = int(seconds.max(initial=0)) + 1
-    keys = np.sort(firsts * base + seconds)
-    keys = keys[np.diff(keys, prepend=-1) != 0]
-    return keys // base, keys % base
-
-
-def _joined(items: Indexes, counts: Indexes, members: Indexes) -> tuple[Indexes, Indexes]:
-    """Pairs of an index into `items` and a member of that item. Item `i` has the next `counts[i]` of `members`."""
-    taken = counts[items]
-    shifts = (np.cumsum(counts) - counts)[items] - (np.cumsum(taken) - taken)
-    indexes = np.repeat(np.arange(len(items)), taken)
-    return indexes, members[shifts[indexes] + np.arange(len(indexes))]
-
-
-def _names_within(word: str, known: Collection[str]) -> Sequence[str]:
-    """A path also holds any of its ends that is used alone."""
-    if "/" not in word and "." not in word:
-        return (word,) if _NAME.match(word) else ()
-    names, ends = _names_and_ends(word)
-    return (*names, *filter(known.__contains__, ends)) if ends else names
-
-
-@lru_cache(maxsize=50_000)  # A conversation is compacted again and again, with mostly the same words.
-def _names_and_ends(word: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """`self.max_size` also holds `max_size`, and a path its file and its folder."""
-    found, ends = [word], []
-    if "/" in word:
-        folder, _, file = word.rpartition("/")
-        found += (file, file.partition(".")[0], "/".join(folder.split("/")[-2:]))
-        while "/" in (word := word.partition("/")[2]):
-            ends.append(word)
-    elif "." in word:
-        parts = word.split(".")
-        found += parts
-        if len(parts) > 2:
-            found += (".".join(parts[:2]), ".".join(parts[-2:]))
-    return tuple(filter(_NAME.match, found)), tuple(filter(_NAME.match, ends))
-
 
 _FILE_HEADINGS = ("*** Add File:", "*** Update File:", "*** Delete File:", "diff --git ", "==> ")
 _OPENING_CHARS = 10
@@ -134,20 +40,22 @@ class PieceTable:
         self.event: Indexes = event_of_passage[self.passage]
         self.group: Indexes = self.of_events([event.group for event in self.events])
         self.time: Numbers = self.of_events([event.time for event in self.events])
-        self.file: Indexes = self.of_events(number_items([_file_name(event.action.path) for event in self.events])[1])
+        self.file_names, file_of_event = number_items([_file_name(event.action.path) for event in self.events])
+        self.file: Indexes = self.of_events(file_of_event)
         self.genre: Indexes = self.of_passages([int(passage.genre) for passage in passages])
         distinct, copy_of = number_items(self.pieces)  # Files are read again and again, so many pieces repeat.
         self.lines, line_of_distinct = number_items(line_contents(distinct))
         self.line: Indexes = line_of_distinct[copy_of]
-        self.chars: Indexes = _lengths(self.lines)[self.line]
+        self.joined_lines = JoinedTexts(self.lines)
+        self.chars: Indexes = self.joined_lines.lengths[self.line]
         self._openings = np.array(self.lines, f"U{_OPENING_CHARS}")
         initials = self._openings.astype("U1")
         self._initials, self.first_char = initials.view(np.uint32), initials[self.line]
         self.last_char = np.array([line[-1:] for line in self.lines], "U1")[self.line]
 
         shown = list(map(str.lstrip, distinct))
-        shown_chars = _lengths(shown)[copy_of]
-        self.indent: Indexes = _lengths(distinct)[copy_of] - shown_chars
+        shown_chars = lengths_of(shown)[copy_of]
+        self.indent: Indexes = lengths_of(distinct)[copy_of] - shown_chars
         self.sign = np.array(shown, "U1")[copy_of]
         """The first character that is not space, which may be a diff's sign or a line number's digit."""
         self.numbered: Flags = (self.sign >= "0") & (self.sign <= "9") & (self.sign != self.first_char)
@@ -206,7 +114,3 @@ class PieceTable:
 
 def _file_name(path: str) -> str:
     return path.replace("\\", "/").rpartition("/")[2]
-
-
-def _lengths(texts: Sequence[str]) -> Indexes:
-    return np.fromiter(map(len, texts), np.intp, len(texts))

@@ -14,7 +14,7 @@ from token_budget.strategies.distill.notes import GAP
 from token_budget.strategies.distill.passages import Genre
 from token_budget.strategies.distill.table import PieceTable
 
-_CODE_CHARS = 100
+_CODE_CHARS = 60
 """A thought of code ends at a blank line, or with the statement that takes it past this size."""
 _LONGEST_CHARS = 480
 _DEEPEST_INDENT = 16
@@ -39,6 +39,7 @@ class Structure:
         self.progress[is_output] |= np.array(
             [table.pieces[at][-1] == "\r" for at in np.flatnonzero(is_output).tolist()], np.bool_
         )
+        self.patch_edge: Flags = table.opens_with("*** Begin Patch", "*** End Patch")
         self.fence = table.is_prose & table.opens_with("```")
         fences = np.cumsum(self.fence)
         is_open = (fences - (fences - self.fence)[table.starts][table.passage]) % 2 == 1

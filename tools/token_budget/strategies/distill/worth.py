@@ -1,41 +1,38 @@
 """Scores each piece by how much the agent is likely to need it.
 
-Three fitted models each share out one unit of worth: among the sentences and lines that tell the story so far, among
+Three fitted networks each share out one unit of worth: among the sentences and lines that tell the story so far, among
 the lines that the next calls will quote, and among the names that they will use. A few rules add smaller shares.
 """
 
 import re
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from token_budget.selection.words import Flags, Indexes, Numbers, max_by, sum_by
-from token_budget.strategies.distill import weights
+from token_budget.strategies.distill.network import Scores, predict
 from token_budget.strategies.distill.passages import RESULTS, Genre
-from token_budget.strategies.distill.signals import QUOTABLE_CHARS, Signal, Signals
+from token_budget.strategies.distill.signals import QUOTABLE_CHARS, Signals
 from token_budget.strategies.distill.table import PieceTable
 
-_STORY = 3.2
+_STORY = 3.0
 _NAMES = 1.7
 _LINES = 1.0
 _FOCUS = 2.0
 """Times the share of lines, as is `_PERSONS_LINES`."""
 _MEDIA = 0.2
 _OPENINGS = _REPORTS = 0.15
-_FAILURES = _VERDICTS = _EDITS = _MENTIONED = _PERSONS_LINES = _LATEST_STEPS = 0.1
-_THE_REST = 0.05
+_FAILURES = _VERDICTS = _EDITS = _PERSONS_LINES = _LATEST_STEPS = 0.1
+_MENTIONED = _THE_REST = 0.02
 
-_LINES_BESIDE_SUMMARY, _NAMES_BESIDE_SUMMARY = 4.0, 4.0
+_LINES_BESIDE_SUMMARY, _NAMES_BESIDE_SUMMARY = 4.0, 6.0
 """Exact text is what a summary lacks."""
 _UNTOLD_BY_SUMMARY = 0.1
 """Beside a summary, the story and the rules that serve it keep this much of their worth."""
-_STORY_POWER = 1.3
-"""Fitting on few facts flattens the scores, and this spreads them out again."""
-_NAMES_POWER = 0.8
+_NAMES_POWER = 0.55
 """The next calls often use a name that nothing pointed to, so unlikely names get a little more."""
-_SENTENCE_FACTOR = 2.0
-"""A sentence tells more than the labelled facts give it credit for: they quote only one of its paraphrases."""
+_CUE_FACTORS = {"cause": 2.0, "decision": 2.0, "finding": 1.3, "pending": 1.3, "intent": 0.5}
+"""Reasons and decisions are few among the labelled facts, yet only a sentence can give them back."""
 _LOOKUP_FACTOR = 0.2
 """That a file was read or searched says little without what was found."""
 
@@ -57,7 +54,8 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
     lasting = table.genre != Genre.REASONING  # An edit may void reasoning, so what it holds is not held for sure.
     staying = staying & lasting
     counts = is_content(signals) & ~states.outdated & ~staying
-    story, quoted, named = piece_scores(signals) * counts
+    scores = predict(signals)
+    story, quoted = story_scores(signals, scores) * counts, scores.quoted * counts
     freshness = signals.freshness * counts
 
     is_open = sum_by(table.line, staying, len(table.lines)) == 0
@@ -78,8 +76,7 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
         (_FOCUS * lines_share, _in_focus(table, focus) * freshness**0.25),
     ):
         lines += share * as_shares(is_open * max_by(table.line, amounts, len(lines)))
-    names = sum_by(ids, named[holders], len(table.names.spellings))
-    names *= np.exp(_weighted(signals.of_names(), weights.NAMES)[0])
+    names = sum_by(ids, scores.named * counts[holders], len(table.names.spellings))
     names[ids[staying[holders]]] = 0
 
     holders = np.concatenate([table.index, holders])
@@ -89,34 +86,26 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
     return Worth(_values(signals, counts, staying, untold), holders[used], terms[used], term_weights)
 
 
-def piece_scores(signals: Signals) -> Numbers:
-    """Three rows with a score for each piece: as part of the story, as a line to quote, and for its names."""
+def story_scores(signals: Signals, scores: Scores) -> Numbers:
+    """Per piece, how much it tells of the story so far."""
     table = signals.table
-    of_passages = _weighted(signals.of_passages(), weights.PIECES)[:, table.passage]
-    scores: Numbers = np.exp(of_passages + _weighted(signals.of_pieces(), weights.PIECES))
-    scores[0] **= _STORY_POWER
-    scores[0, signals.structure.is_sentence] *= _SENTENCE_FACTOR
     is_lookup = table.of_events([event.action.reads or event.action.searches for event in table.events])
-    scores[0, is_lookup & table.has_genre(Genre.SUBJECT, Genre.FULL_SUBJECT)] *= _LOOKUP_FACTOR
-    return scores
+    story = scores.story * np.where(is_lookup & table.has_genre(Genre.SUBJECT, Genre.FULL_SUBJECT), _LOOKUP_FACTOR, 1)
+    for cue, factor in _CUE_FACTORS.items():
+        story[signals.wording.cues[cue]] *= factor
+    return story
 
 
 def is_content(signals: Signals) -> Flags:
     """Whether a piece has text that may be quoted as it is."""
     table, structure = signals.table, signals.structure
     unquotable = table.has_genre(Genre.ENVELOPE, Genre.REASONING, Genre.MEDIA, Genre.SECRET) | table.removed
-    return ~(unquotable | structure.blank | structure.fence | structure.earlier_gap | structure.progress)
+    says_nothing = structure.blank | structure.fence | structure.patch_edge | structure.earlier_gap | structure.progress
+    return ~(unquotable | says_nothing)
 
 
 def as_shares(amounts: Numbers) -> Numbers:
     return np.asarray(amounts / (amounts.sum() or 1.0))
-
-
-def _weighted(signals: Iterable[Signal], table: Mapping[str, tuple[float, ...]]) -> Numbers:
-    """The weighted sum of the signals: one row for each column of the table."""
-    names, values = zip(*signals, strict=True)
-    factors = np.array([table[name] for name in names], np.float32)
-    return np.asarray(np.einsum("sc,sp->cp", factors, np.array(values, np.float32)), np.float64)
 
 
 def _values(signals: Signals, counts: Flags, staying: Flags, untold: float) -> Numbers:
@@ -127,7 +116,10 @@ def _values(signals: Signals, counts: Flags, staying: Flags, untold: float) -> N
         unrepeated * freshness**0.5 * np.where(counts | (table.genre == Genre.SECRET), 1, 0.1)
     )
     values += _LATEST_STEPS * as_shares(_damped(table, table.costs * counts) * freshness**3)
-    values += untold * _VERDICTS * as_shares((states.verdict & states.latest_check) * freshness**0.1)
+    # A later run of other tests does not settle those that failed.
+    unsettled = states.test_verdict & states.failed & ~states.repeated
+    verdicts = states.verdict * np.maximum(states.latest_check * freshness**0.1, unsettled * freshness**0.3)
+    values += untold * _VERDICTS * as_shares(verdicts)
     values += untold * _EDITS * as_shares((_last_edits(table) | _refusals(table)) * freshness**0.2)
     values += untold * _OPENINGS * as_shares((signals.structure.reply_openings() == table.index) * freshness**0.2)
     values += _MEDIA * as_shares((table.genre == Genre.MEDIA) * freshness**2)

@@ -11,10 +11,11 @@ from token_budget.core import markers
 from token_budget.core.calls import one_line
 from token_budget.core.history import History
 from token_budget.selection.words import Flags
+from token_budget.strategies.distill.network import predict
 from token_budget.strategies.distill.passages import Genre, read_passages
 from token_budget.strategies.distill.signals import Signals
 from token_budget.strategies.distill.table import PieceTable
-from token_budget.strategies.distill.worth import piece_scores
+from token_budget.strategies.distill.worth import story_scores
 
 TASK, CONSTRAINTS, FINDINGS, DECISIONS, FILES, ERRORS, CHECKS, OPEN, EARLIER = HEADINGS = (
     "Task:",
@@ -122,7 +123,7 @@ def _from_person(signals: Signals, included: Flags) -> Iterator[Item]:
 
 
 def _from_agent(signals: Signals, included: Flags) -> Iterator[Item]:
-    table, structure, story = signals.table, signals.structure, piece_scores(signals)[0]
+    table, structure, story = signals.table, signals.structure, story_scores(signals, predict(signals))
     said = included & table.has_genre(Genre.AGENT, Genre.REPORT) & structure.is_sentence & ~structure.lead_in
     for piece in np.flatnonzero(said & (table.chars >= 20) & (table.sign != "|")).tolist():
         text = table.lines[table.line[piece]].replace("**", "").lstrip("* ")
