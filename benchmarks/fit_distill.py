@@ -79,7 +79,7 @@ def fit(examples, ridge, seed):
 def fitted_network(examples, ridge):
     fits = [fit(examples, ridge, seed) for seed in range(FITS)]
     inputs, biases, outputs = (rounded(np.hstack(weights)) for weights in zip(*fits, strict=True))
-    return network.Network(dict(zip(examples[0].signals, inputs, strict=True)), biases, outputs)
+    return {"inputs": dict(zip(examples[0].signals, inputs, strict=True)), "biases": biases, "outputs": outputs}
 
 
 def rounded(weights):
@@ -92,7 +92,7 @@ def fitted_networks(examples_of_runs):
 
 
 def write_networks(networks):
-    text = json.dumps({name: each._asdict() for name, each in networks.items()}, indent=1)
+    text = json.dumps(networks, indent=1)
     text = re.sub(r"\[[^]]*\]", lambda numbers: "".join(numbers[0].split()), text)
     Path(network.__file__).with_suffix(".json").write_text(f"{text}\n", encoding="utf-8")
 
@@ -109,7 +109,7 @@ def cross_validate(runs_dir, examples, labels, summaries):
         return chat.visible_text(compact_messages(messages=case.history, model="gpt-4o", **limits, **options).messages)
 
     for case in retention.cases(runs_dir):
-        network.networks().update(fitted[fold[case.run]])
+        network.networks().update({name: network.Network.of(**each) for name, each in fitted[fold[case.run]].items()})
         texts = {"": kept_text(case)}
         if summary := retention.summary_of(case, summaries):
             texts[" with a summary"] = kept_text(case, summary=summary)

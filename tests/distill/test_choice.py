@@ -121,6 +121,6 @@ def test_an_option_out_of_range_is_named(distil, options):
 def test_every_signal_has_a_weight_and_every_weight_a_signal():
     signals = Signals(PieceTable([Passage(Event(0, 1, "user"), Genre.PERSON, ["see src/tax.py"], 5, None)]))
     of_pieces = [name for name, _ in (*signals.of_passages(), *signals.of_pieces())]
-    story, quoted, named = (list(network.inputs) for network in networks().values())
+    story, quoted, named = (network.signals for network in networks().values())
     assert story == quoted == of_pieces
     assert named == of_pieces + [name for name, _ in signals.of_names()]

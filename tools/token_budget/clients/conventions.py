@@ -52,7 +52,7 @@ _QUOTING_OPENINGS = (
     "<user_message>",
     "<answer>",
 )
-_QUOTE_TAG = re.compile(r"^<(feedback|user_message|answer)>\r?$", re.MULTILINE)
+_QUOTE_TAG = re.compile(r"<(?<!.<)(feedback|user_message|answer)>\r?$", re.MULTILINE)  # `^<` is far slower.
 _EMPTY_ARGUMENTS = "<command-args></command-args>"
 _ADDITIONS: dict[Author, tuple[str, ...]] = {
     "instructions": (
@@ -173,20 +173,20 @@ def message_segments(text: str) -> list[Segment]:
 def result_segments(purpose: Purpose, text: str) -> list[Segment]:
     """A tool's result, split by who wrote it. The segments join to exactly the text."""
     start = head.end() if (head := _OUTPUT_HEAD.match(text)) else 0
-    stop = len(text)
-    for tail in _OUTPUT_TAILS:
+    stop, ending = len(text), text[-_TAIL_CHARS:].rstrip()
+    may_have_tail = ending.endswith(">") or ending.startswith(_OUTPUT_TAILS, ending.rfind("\n") + 1)
+    for tail in _OUTPUT_TAILS if may_have_tail else ():
         found = text.rfind(tail, max(stop - _TAIL_CHARS, start), stop)
         if found >= 0 and text[found - 1 : found] in "\n" and _is_tail(text[found:stop].rstrip(), tail):
             stop = found
     body = text[start:stop]
     author: Author = "subagent" if purpose == "delegation" else "instructions" if purpose == "skill" else "tool"
-    segments = [Segment(author, body)]
-    if words := _persons_words_in_result(purpose, body, from_cline=bool(CLINE_RESULT.match(text))):
+    inner: tuple[tuple[Author, str], ...] = ((author, body),)
+    if words := _persons_words_in_result(purpose, body, from_cline=bool(head and CLINE_RESULT.match(text))):
         before, _, after = body.partition(words)
-        segments = [Segment("client", before), Segment("person", words), Segment("client", after)]
-    return [
-        each for each in (Segment("envelope", text[:start]), *segments, Segment("envelope", text[stop:])) if each.text
-    ]
+        inner = (("client", before), ("person", words), ("client", after))
+    stretches: tuple[tuple[Author, str], ...] = (("envelope", text[:start]), *inner, ("envelope", text[stop:]))
+    return [Segment(*each) for each in stretches if each[1]]
 
 
 def outcome(result: Part) -> str:
@@ -194,7 +194,7 @@ def outcome(result: Part) -> str:
     opening = result.text[:300]
     if _REFUSAL.match(opening):
         return "refused"
-    if code := _EXIT_CODE.search(opening):
+    if "code" in opening and (code := _EXIT_CODE.search(opening)):
         return f"exit {code[1]}"
     failed = opening.startswith(("<tool_use_error>", "apply_patch verification failed"))
     return "failed" if result.failed or failed or "] Result:\nThe tool execution failed" in opening else ""

@@ -96,7 +96,7 @@ def _store(outcome: Outcome, archiving: bool, workspace: Workspace) -> None:
         archive = Archive(workspace)
         archive.store(outcome.spans)
         texts = (part.text for message in outcome.stage.messages for part in message.parts)
-        archive.renew("\n".join(text for text in texts if "recall r" in text))
+        archive.renew("\n".join(text for text in texts if "recall r" in text), just_stored=dict(outcome.spans))
     erase_expired(workspace)
 
 

@@ -1,9 +1,12 @@
 """Which files hold secrets, going by their names, and which tool calls read one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import compress, repeat
 from pathlib import Path
+
+from stringzilla import contains
 
 from token_budget.core.json_text import parse_json
 from token_budget.core.transcript import Part
@@ -28,10 +31,10 @@ _SECRET_PLACE = re.compile(
     r"|secrets/[\w-]+\.txt|huggingface/(?:token|stored_tokens)|\.m2/settings\.xml|etc/g?shadow|proc/[^/]+/environ)$)"
 )
 # Every secret path holds one of these. Looking for them first spares nearly all calls the slow patterns.
-_STEMS = """
+_STEMS = b"""
     env .dev.vars netrc npmrc pypirc pass cred .cnf s3cfg .boto docker token secret id_ kube wp-config account adminsdk
     .pem .key .p8 .p12 .pfx .ppk .jks .kdbx .tf ssh .gnupg .aws gcloud auth hosts.yml settings. rclone pg_service shadow
-""".split()  # noqa: SIM905
+""".split()
 _TEMPLATE = re.compile(r"[._-](?:example|sample|template|dist|schema)(?:\.\w+)?$|\.(?:d\.ts|md)$")
 # What editors, file managers and people add to the name of a copy.
 _COPY_MARK = re.compile(
@@ -67,7 +70,7 @@ def is_secret_path(path: str | Path) -> bool:
     """Whether this is a well-known kind of secret file, or a copy of one. The file need not exist."""
     path = "/" + str(path)[-_MAX_PATH_CHARS:].replace("\\", "/").lower()
     folder, _, name = path.rpartition("/")
-    if len(name) > _MAX_NAME_CHARS or not _has_stem(path):
+    if len(name) > _MAX_NAME_CHARS or not _stems_in(path):
         return False
     while True:
         if _SECRET_PLACE.search(f"{folder}/{name}") or (_SECRET_NAME.fullmatch(name) and not _TEMPLATE.search(name)):
@@ -109,14 +112,15 @@ def _quotes_secret(output: str) -> bool:
     return any(is_secret_path(name) and _is_file_word(name) for name in names)
 
 
-def _has_stem(text: str) -> bool:
-    return any(map(text.lower().__contains__, _STEMS))
+def _stems_in(text: str, among: Sequence[bytes] = _STEMS) -> list[bytes]:
+    lowered = text.lower().encode(errors="replace")
+    return list(compress(among, map(contains, repeat(lowered), among)))
 
 
 def _named_paths(value: object, key: str) -> Iterator[str]:
     if isinstance(value, str):
         if _COMMAND_ARGUMENT.search(key):
-            yield from _command_words(value) if _has_stem(value) else ()
+            yield from _command_words(value, stems) if (stems := _stems_in(value)) else ()
         elif "\n" not in value and _PATH_ARGUMENT.search(key):
             yield value
     elif isinstance(value, list | tuple):
@@ -127,10 +131,12 @@ def _named_paths(value: object, key: str) -> Iterator[str]:
             yield from _named_paths(inner, str(inner_key))
 
 
-def _command_words(script: str) -> Iterator[str]:
+def _command_words(script: str, stems: Sequence[bytes]) -> Iterator[str]:
     """The words that may be files whose content the script prints."""
     script = _PATCH.sub(lambda patch: _PATCH_LINE.sub("", patch[0]), script)  # Only its headings name files.
-    for command in filter(_has_stem, _COMMAND_END.split(script)):
+    for command in _COMMAND_END.split(script):
+        if not _stems_in(command, stems):
+            continue
         if _QUIET_COMMAND.match(command) and "|" not in script and "$(" not in command:
             continue
         if _SOURCING.match(command) and not _PRINTS_VARIABLES.search(script):

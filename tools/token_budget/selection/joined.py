@@ -38,12 +38,20 @@ class JoinedTexts:
         counts = np.diff(np.searchsorted(ascending_places, self.starts), append=len(ascending_places))
         return np.repeat(np.arange(len(self.starts)), counts)
 
+    def words_at(self, starts: Indexes, stops: Indexes) -> list[str]:
+        """These stretches, which must be in order, apart, and free of spaces."""
+        sizes = stops - starts + 1  # The byte after each becomes a space to split at.
+        ends = np.cumsum(sizes)
+        letters = self.array[np.repeat(starts - (ends - sizes), sizes) + np.arange(sizes.sum())]
+        letters[ends - 1] = ord(" ")
+        return letters.tobytes().decode().split()
+
     def hold(self, char: str) -> Flags:
         """Per text, whether it has this character."""
-        return self._any(self.array == ord(char))
+        return self.any(self.array == ord(char))
 
     def beyond_ascii(self) -> Flags:
-        return self._any(self.array == 127)
+        return self.any(self.array == 127)
 
     def hold_any(self, words: Sequence[str]) -> Flags:
         """Per text, whether it has one of these lower-case words, in any letter case. For words that are rare.
@@ -55,9 +63,10 @@ class JoinedTexts:
             at = -1
             while (at := find(data, word, at + 1)) >= 0:
                 found[at + 1] = True
-        return self._any(found)
+        return self.any(found)
 
-    def _any(self, per_byte: Flags) -> Flags:
+    def any(self, per_byte: Flags) -> Flags:
+        """Per text, whether any of its bytes is flagged."""
         return np.logical_or.reduceat(per_byte, self.starts)
 
 

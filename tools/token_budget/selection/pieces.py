@@ -12,7 +12,12 @@ _SHORT_LINE_CHARS = 100
 _LONGEST_ITEM_CHARS = 260
 _ITEM = re.compile(r"\s*(?:[-*•|]|\d+[.)]) ")
 # A very short sentence, such as "Done.", stays with the next one.
-_SENTENCE = re.compile(r""".{30,}?(?:(?<!e\.g|i\.e| vs)[.!?][*")]* +(?=[A-Z`*"(\[])|[。！？](?!\n))|.+""", re.DOTALL)
+_SENTENCE = re.compile(
+    r""".{30} [^.!?。！？]*+ (?:.[^.!?。！？]*+)*?
+        (?: (?<!e\.g|i\.e|\ vs) [.!?] [*")]* \ + (?=[A-Z`*"(\[]) | [。！？](?!\n) )
+      | .+""",
+    re.DOTALL | re.VERBOSE,
+)
 _LINE_PART = re.compile(
     r""".{1,240}\Z                                    # the rest
       | .{40,240}?(?:[.!?]\ |[。！？\r]|\\n|[}\]],)   # a sentence, an escaped line or a JSON record
@@ -39,7 +44,8 @@ def split_pieces(text: str, longest_chars: int = LONGEST_LINE_CHARS) -> list[str
 
 def line_contents(pieces: Sequence[str]) -> list[str]:
     """Each piece without its line number, diff sign and outer space: the same however a tool displayed it."""
-    lines = map(str.replace, pieces, repeat("\n"), repeat(" "))  # One search of them all is twice as fast.
+    # One search of them all is twice as fast.
+    lines = map(str.replace, map(str.removesuffix, pieces, repeat("\n")), repeat("\n"), repeat(" "))
     return list(map(str.rstrip, _AFTER_GUTTER.findall("\n".join([*lines, ""]))))
 
 

@@ -59,8 +59,16 @@ def distinct_pairs(firsts: Indexes, seconds: Indexes) -> tuple[Indexes, Indexes]
     return keys >> bits, keys & ((1 << bits) - 1)
 
 
+def flags_at(places: Sequence[int] | Indexes, size: int) -> Flags:
+    flags = np.zeros(size, np.bool_)
+    flags[places] = True
+    return flags
+
+
 def sum_by(ids: Indexes, values: Numbers | Flags, size: int) -> Numbers:
     """For each id below `size`, the sum of its values."""
+    if values.dtype == np.bool_:  # Few are true, so this is quicker than making numbers of them all.
+        return np.bincount(ids.compress(values), minlength=size).astype(np.float64)
     return np.bincount(ids, values, size).astype(np.float64, copy=False)
 
 

@@ -127,12 +127,12 @@ class Archive:
                     found.append(Span(name, text.decode(errors="surrogatepass")))
         return found
 
-    def renew(self, citing_text: str) -> None:
+    def renew(self, citing_text: str, just_stored: Collection[str] = ()) -> None:
         """Renew the handles that a text cites, and those that their texts cite in turn.
 
         A named conversation gets its own copy of each, so that a fork of it can still fetch and search them.
         """
-        pending = set(_CITED_HANDLE.findall(citing_text))
+        pending = set(_CITED_HANDLE.findall(citing_text)).difference(just_stored)
         if not pending or not self._settings.enabled or not self._exists():
             return
         with self._open() as database, transaction(database):

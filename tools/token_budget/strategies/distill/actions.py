@@ -25,8 +25,10 @@ _CHANGE_OF_FOLDER = re.compile(r"^cd \S+ ?(?:&&|;) ?")
 _LEADING_COMMENTS = re.compile(r"\A(?:#.*\n+)+")
 _OUTPUT_FILTER = re.compile(r" 2>&1| ?\| ?(?:tail|head)\b[^|;&]*")
 _EFFECT = re.compile(
-    r"\bgit (?:commit|push|checkout|switch|stash|merge|rebase|reset|tag|mv|rm)\b|\bgh \w+ (?:create|merge|close)"
-    r"|(?:^|[;&] )(?:rm|mv) |\b(?:pip|npm|go|cargo|uv|yarn|pnpm|brew) (?:install|add|get)\b"
+    # Every case starts at a space and looks back, which lets `re` skip from space to space.
+    r" (?:(?<=\bgit )(?:commit|push|checkout|switch|stash|merge|rebase|reset|tag|mv|rm)\b"
+    r"|(?<=\bgh )\w+ (?:create|merge|close)|(?<=[;&] )(?:rm|mv) "
+    r"|(?:(?<=\b(?:pip|npm) )|(?<=\b(?:go|uv) )|(?<=\b(?:yarn|pnpm|brew) )|(?<=\bcargo ))(?:install|add|get)\b)"
 )
 _CHECK = re.compile(
     r"\b(?:(?P<tests>pytest|unittest|runtests|jest|vitest|rspec|tox|ctest)"
@@ -112,7 +114,7 @@ def _with_command(action: Action, command: str) -> Action:
         path=named,
         is_command=True,
         reads=reads,
-        has_effect=bool(_EFFECT.search(bare)),
+        has_effect=bool(_EFFECT.search(f"; {bare}")),
         searches=searches and not checks,
         topic=_OUTPUT_FILTER.sub("", bare).strip() + rest,
         checks=tuple(sorted(checks)),

@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from token_budget.core.edits import Edit, Insert
 from token_budget.core.history import History
 from token_budget.selection.picker import Candidates, Ranking, rank
-from token_budget.selection.words import Flags
+from token_budget.selection.words import Flags, flags_at
 from token_budget.strategies.distill.layout import Layout
 from token_budget.strategies.distill.passages import read_passages
 from token_budget.strategies.distill.placement import place
@@ -20,20 +18,24 @@ from token_budget.strategies.distill.worth import appraise
 
 
 class Care(NamedTuple):
-    """How much time to spend on the last few percent of the room."""
+    """How finely to choose."""
 
     price_step: float
     """For the picker."""
     close_enough: float
     """The share of the room that may stay unused."""
+    code_chars: int
+    """The size at which a block of code may be parted."""
 
 
-_DEEP_CUT, _LIGHT_CUT = Care(0.78, 0.01), Care(0.5, 0.045)
-"""In a light cut, the last pieces to be picked are worth little, and there are many more of them to rank."""
+_DEEP_CUT, _LIGHT_CUT = Care(0.78, 0.01, 60), Care(0.5, 0.045, 240)
+"""In a light cut, the last pieces to be picked are worth little, there are many more of them to rank, and
+there is room for larger blocks, which read better.
+"""
 _LIGHT_CUT_SHARE = 0.27
 
 # Shares of the room.
-_USUAL_UNDERESTIMATE = 0.028
+_USUAL_UNDERESTIMATE = 0.02
 _WORTH_ANOTHER_RANKING = 0.01
 _RANKED_BEYOND = 0.08
 
@@ -49,13 +51,13 @@ def distilled(history: History, budget_tokens: int, focus: str, summary: Insert 
     if not (passages := read_passages(history, summary.text if summary else "")):
         return leading
     signals = Signals(table := PieceTable(passages))
-    staying = np.isin(table.group, list(history.protected))
+    staying = flags_at(list(history.protected), len(history.groups))[table.group]
     if summary:
         staying |= table.passage == len(passages) - 1
-    layout = Layout(history, signals, place(history, signals, room, bool(summary)))
-    renderer = Renderer(history, table, signals.structure.earlier_gap, room)
     is_light = room > _LIGHT_CUT_SHARE * (history.tally.tokens - history.protected_tokens)
     care = _LIGHT_CUT if is_light else _DEEP_CUT
+    layout = Layout(history, signals, place(history, signals, room, bool(summary)), care.code_chars)
+    renderer = Renderer(history, table, signals.structure.earlier_gap, room)
     fitter = _Fitter(
         history, budget_tokens, room, care, lambda picked: [*leading, *renderer.edits(layout.choice(picked))]
     )

@@ -34,7 +34,7 @@ class Layout:
     The picker's candidates are a frame for each group, a frame for each event, and then the thoughts that may be cut.
     """
 
-    def __init__(self, history: History, signals: Signals, placement: Placement) -> None:
+    def __init__(self, history: History, signals: Signals, placement: Placement, code_chars: int) -> None:
         table, structure = signals.table, signals.structure
         self._history, self._table, self._placement = history, table, placement
         self._quoted: Flags = placement.quoted[table.group]
@@ -46,7 +46,7 @@ class Layout:
         quotable &= ~table.has_genre(Genre.REASONING, Genre.MEDIA, Genre.ENVELOPE, Genre.REPLACED, Genre.SECRET)
         self._offered: Flags = np.where(self._quoted, quotable, ~placement.misplaced) | self._in_frame
         is_free = self._offered & ~self._in_frame
-        starts = structure.thought_starts(apart=~is_free) & is_free
+        starts = structure.thought_starts(~is_free, code_chars) & is_free
         self._free, self._thought_starts = np.flatnonzero(is_free), np.flatnonzero(starts)
         self._candidate: Indexes = np.where(is_free, self._frame_count + np.cumsum(starts) - 1, self._frame)
         """Per piece, the candidate that it is kept with."""

@@ -1,11 +1,9 @@
 """Finds the paths and identifiers in many texts at once."""
 
-import re
 import string
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -13,9 +11,10 @@ from token_budget.selection.joined import JoinedTexts, lengths_of
 from token_budget.selection.words import Flags, Indexes, distinct_pairs, number_items
 
 _SHORTEST_CHARS, _LONGEST_CHARS = 6, 200
-_EDGE_CHARS = "./-"
+_EDGE_CHARS, _MOST_EDGE_CHARS = "./-", 3
+"""These are no part of a name at its ends, as in `../tax.py` or `--dry-run`."""
+_IS_EDGE = np.array([chr(byte) in _EDGE_CHARS for byte in range(128)])
 _MARKS = f"{string.ascii_uppercase}{string.digits}_{_EDGE_CHARS}"
-_NAME = re.compile(r"(?=.{6})(?:_|[A-Za-z].*?(?:[_./\d]|(?<=[a-z])[A-Z]))")
 
 
 @dataclass(frozen=True)
@@ -25,25 +24,40 @@ class Names:
     spellings: list[str]
     stands_alone: Flags
     """Per name, whether it is ever a whole word and not just a part of one."""
+    is_file: Flags
+    has_folder: Flags
     holders: Indexes
     ids: Indexes
 
 
-def find_names(texts: Sequence[str], text_of_piece: Indexes) -> Names:
-    """Every text must be that of some piece."""
-    text_of_word, words = _likely_names(JoinedTexts(texts))
+def find_names(texts: JoinedTexts, text_of_piece: Indexes) -> Names:
+    is_used = np.bincount(text_of_piece, minlength=len(texts.starts)) > 0
+    text_of_word, words = _likely_names(texts, is_used)
     vocabulary, word_ids = number_items(words)
-    bare = [word.strip(_EDGE_CHARS) for word in vocabulary]
-    known = set(bare)
-    within = [_names_within(word, known) if "/" in word else _names_in(word) for word in bare]
-    spellings, ids = number_items(list(chain.from_iterable(within)))
-    occurrences, ids = _joined(word_ids, lengths_of(within), ids)
+    known = set(vocabulary)
+    compounds = [number for number, word in enumerate(vocabulary) if "." in word or "/" in word]
+    parts = [_parts(vocabulary[number], known) for number in compounds]
+    candidates, ids = number_items([*vocabulary, *chain.from_iterable(parts)])
+    spelt = JoinedTexts(candidates)
+    is_name = _are_names(spelt)
+    owners = np.concatenate([np.arange(len(vocabulary)), np.repeat(np.array(compounds, np.intp), lengths_of(parts))])
+    owners, ids = distinct_pairs(owners[is_name[ids]], (np.cumsum(is_name) - 1)[ids[is_name[ids]]])
+
+    occurrences, ids = _joined(word_ids, np.bincount(owners, minlength=len(vocabulary)), ids)
     text_ids, ids = distinct_pairs(text_of_word[occurrences], ids)
-    holders, ids = _joined(text_of_piece, np.bincount(text_ids, minlength=len(texts)), ids)
-    return Names(spellings, np.fromiter(map(known.__contains__, spellings), np.bool_, len(spellings)), holders, ids)
+    holders, ids = _joined(text_of_piece, np.bincount(text_ids, minlength=len(is_used)), ids)
+    spellings = list(compress(candidates, is_name.tolist()))
+    return Names(
+        spellings,
+        np.flatnonzero(is_name) < len(vocabulary),
+        _are_files(spelt)[is_name],
+        spelt.hold("/")[is_name],
+        holders,
+        ids,
+    )
 
 
-def _likely_names(texts: JoinedTexts) -> tuple[Indexes, list[str]]:
+def _likely_names(texts: JoinedTexts, is_used: Flags) -> tuple[Indexes, list[str]]:
     """The words that are long enough and have a sign, a digit or a capital inside, each with the index of its text.
 
     Five words in six are neither, and ruling them out on an array of bytes spares making a string of each.
@@ -51,15 +65,28 @@ def _likely_names(texts: JoinedTexts) -> tuple[Indexes, list[str]]:
     starts, stops = texts.runs_of(string.ascii_lowercase + _MARKS)
     fitting = np.flatnonzero((stops - starts >= _SHORTEST_CHARS) & (stops - starts <= _LONGEST_CHARS))
     starts, stops = starts[fitting], stops[fitting]
-    marked = np.flatnonzero(
-        np.logical_or.reduceat(texts.among(_MARKS), np.column_stack([starts + 1, stops]).ravel())[::2]
+    for _ in range(_MOST_EDGE_CHARS):
+        starts += _IS_EDGE[texts.array[starts]] & (stops - starts > 2)
+        stops -= _IS_EDGE[texts.array[stops - 1]] & (stops - starts > 2)
+    owners = texts.text_at(starts)
+    is_marked = np.logical_or.reduceat(texts.among(_MARKS), np.column_stack([starts + 1, stops]).ravel())[::2]
+    likely = np.flatnonzero(is_marked & is_used[owners])
+    return owners[likely], texts.words_at(starts[likely], stops[likely])
+
+
+def _are_names(words: JoinedTexts) -> Flags:
+    """A name starts like an identifier, and has a sign, a digit, or a capital after a small letter."""
+    marks = words.among(f"{string.digits}_./") | (
+        words.among(string.ascii_uppercase) & np.roll(words.among(string.ascii_lowercase), 1)
     )
-    starts, stops = starts[marked], stops[marked]
-    # Each word is taken with the byte after it, which becomes a space to split at.
-    sizes = np.diff(np.column_stack([starts, stops + 1]).ravel(), prepend=0, append=len(texts.data))
-    letters = texts.array[np.repeat(np.arange(len(sizes)) % 2 == 1, sizes)]
-    letters[np.cumsum(sizes[1::2]) - 1] = ord(" ")
-    return texts.text_at(starts), letters.tobytes().decode().split()
+    return (words.lengths >= _SHORTEST_CHARS) & words.among(f"{string.ascii_letters}_")[words.starts] & words.any(marks)
+
+
+def _are_files(words: JoinedTexts) -> Flags:
+    """Whether each ends in a dot and two to four characters, the last a small letter."""
+    stops = words.starts + words.lengths
+    has_dot = (words.array[np.maximum(stops - np.arange(3, 6)[:, None], 0)] == ord(".")).any(axis=0)
+    return np.asarray(has_dot & words.among(string.ascii_lowercase)[stops - 1])
 
 
 def _joined(items: Indexes, counts: Indexes, members: Indexes) -> tuple[Indexes, Indexes]:
@@ -70,25 +97,14 @@ def _joined(items: Indexes, counts: Indexes, members: Indexes) -> tuple[Indexes,
     return indexes, members[shifts[indexes] + np.arange(len(indexes))]
 
 
-def _names_within(path: str, known: Collection[str]) -> Sequence[str]:
-    """A path also holds any of its ends that is used alone."""
-    names = list(_names_in(path))
-    while "/" in (path := path.partition("/")[2]):
-        if path in known and _NAME.match(path):
-            names.append(path)
-    return names
-
-
-@lru_cache(maxsize=50_000)  # A conversation is compacted again and again, with mostly the same words.
-def _names_in(word: str) -> tuple[str, ...]:
-    """`self.max_size` also holds `max_size`, and a path its file and its folder."""
-    found = [word]
-    if "/" in word:
-        folder, _, file = word.rpartition("/")
-        found += (file, file.partition(".")[0], "/".join(folder.split("/")[-2:]))
-    elif "." in word:
+def _parts(word: str, known: Collection[str]) -> list[str]:
+    """`self.max_size` holds `max_size`. A path holds its file, its folder, and any of its ends that is used alone."""
+    if "/" not in word:
         parts = word.split(".")
-        found += parts
-        if len(parts) > 2:
-            found += (".".join(parts[:2]), ".".join(parts[-2:]))
-    return tuple(filter(_NAME.match, found))
+        return parts if len(parts) == 2 else [*parts, f"{parts[0]}.{parts[1]}", f"{parts[-2]}.{parts[-1]}"]
+    steps = word.split("/")
+    parts = [steps[-1], steps[-1].partition(".")[0], "/".join(steps[-3:-1])]
+    for _ in steps[2:]:
+        if (word := word.partition("/")[2]) in known:
+            parts.append(word)
+    return parts

@@ -13,7 +13,7 @@ import numpy as np
 
 from token_budget.core.history import History
 from token_budget.core.protection import last_group
-from token_budget.selection.words import Flags, Numbers, sum_by
+from token_budget.selection.words import Flags, Numbers, flags_at, sum_by
 from token_budget.strategies.distill.notes import is_gap_note, note_text
 from token_budget.strategies.distill.passages import CALLS, Genre, Passage, text_results
 from token_budget.strategies.distill.signals import Signals
@@ -65,7 +65,7 @@ class _Claim(NamedTuple):
 
 def place(history: History, signals: Signals, room: int, has_summary: bool) -> Placement:
     table, count = signals.table, len(history.groups)
-    protected = np.isin(np.arange(count), list(history.protected))
+    protected = flags_at(list(history.protected), count)
     fixed = table.of_passages([_is_fixed(history, passage) for passage in table.passages]) | protected[table.group]
     cuttable = sum_by(table.group, table.costs * ~fixed, count)
     least_tokens = (np.array(history.group_tokens) - cuttable).clip(0) + _MARKER_TOKENS * (cuttable > 0)
@@ -85,7 +85,7 @@ def place(history: History, signals: Signals, room: int, has_summary: bool) -> P
     required[[result - 1 for result in results if required[result]]] = True
     latest = _latest_steps(history, least_tokens * ~required, room, has_summary, results)
     opener = [group.id for group in history.groups if history.thinking_turn in group.positions]
-    misplaced = np.isin(table.group, [group for group in opener if not latest[group]]) & ~fixed & ~reserved
+    misplaced = flags_at([group for group in opener if not latest[group]], count)[table.group] & ~fixed & ~reserved
     required[opener] = True
     required |= latest
     return Placement(~required & ~stands, required, fixed, reserved, misplaced)
@@ -131,7 +131,7 @@ def _reserve(history: History, signals: Signals, room: int, has_summary: bool, p
         if tokens > min(left[rank], left_in_all) and table.genre[pieces[0]] in (Genre.PERSON, Genre.AGENT):
             # People type before and after what they paste, and a reply ends with its question.
             filled = pieces[table.chars[pieces] > 0]
-            pieces = np.union1d(filled[:_END_PIECES], filled[-_END_PIECES:])
+            pieces = np.append(filled[:_END_PIECES], filled[_END_PIECES:][-_END_PIECES:])
             tokens = table.costs[pieces].sum() + _FRAMING_TOKENS + _MARKER_TOKENS
         if tokens <= min(left[rank], left_in_all):
             reserved[pieces] = True

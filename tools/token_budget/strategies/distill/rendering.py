@@ -52,10 +52,10 @@ class Renderer:
         kept = (choice.pieces & ~self._earlier_markers).tobytes()
         cut = ~choice.pieces & ~self._earlier_markers & stays
         is_cut = sum_by(table.event, table.costs * cut, len(table.events)) > _LEAST_CUT_TOKENS
-        passages = np.unique(table.passage[cut & (is_cut[table.event] | self._always_cut)]).tolist()
+        passages = np.flatnonzero(table.per_passage(cut & (is_cut[table.event] | self._always_cut))).tolist()
         spots = dict.fromkeys(spot for passage in passages if (spot := table.passages[passage].spot))
         texts = ((spot, self._part_text(spot, kept)) for spot in spots)
-        quoted = np.unique(table.passage[choice.pieces & ~stays]).tolist()
+        quoted = np.flatnonzero(table.per_passage(choice.pieces & ~stays)).tolist()
         rewrites = [Rewrite(*spot, text) for spot, text in texts if text is not None]
         return [*rewrites, *self._notes(choice.groups, quoted, kept)]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import count
+from operator import attrgetter
 
 import numpy as np
 
@@ -44,8 +45,7 @@ class Signals:
         genre[genre == Genre.INSTRUCTIONS] = Genre.CLIENT
         for each in _SCORED_GENRES:
             yield each.name.lower(), genre == each
-        is_reply = np.array([passage.event.is_reply for passage in table.passages])
-        edits = np.array([passage.event.action.edits for passage in table.passages])
+        is_reply, edits = self._of_events("is_reply"), self._of_events("action.edits")
         yield "reply", is_reply
         yield "age", age
         yield "age_of_speech", age * self._said[first]
@@ -57,11 +57,11 @@ class Signals:
         yield "size_of_speech", np.log(table.sizes) * table.is_prose[first]
         yield "subject_of_edit", edits & np.isin(genre, (Genre.SUBJECT, Genre.FULL_SUBJECT))
         yield "said_before_edit", (genre == Genre.AGENT) & np.isin(table.group[first], table.group[first][edits])
-        yield "effect", np.array([passage.event.action.has_effect for passage in table.passages])
-        yield "lookup", np.array([each.event.action.reads or each.event.action.searches for each in table.passages])
-        yield "command", np.array([passage.event.action.is_command for passage in table.passages])
-        yield "check", np.array([bool(passage.event.action.checks) for passage in table.passages])
-        yield "whole_file", np.array([passage.event.action.is_whole for passage in table.passages])
+        yield "effect", self._of_events("action.has_effect")
+        yield "lookup", self._of_events("action.reads") | self._of_events("action.searches")
+        yield "command", self._of_events("action.is_command")
+        yield "check", self._of_events("action.checks")
+        yield "whole_file", self._of_events("action.is_whole")
         yield "failed", self.states.failed[first]
         yield "repeated", self.states.repeated[first]
         yield "latest_check", self.states.latest_check[first]
@@ -91,7 +91,7 @@ class Signals:
         yield "failure", states.failure
         yield "test_verdict", states.test_verdict
         yield "verdict", states.verdict
-        yield "bare_path", (table.joined_lines.hold("/") & ~table.joined_lines.hold(" "))[line]
+        yield "bare_path", table.is_bare_path
         latest = max_by(line, self.freshness, size)[line]
         first_seen = -max_by(line, -table.time, size, -np.inf)[line]
         yield "length_of_code", np.log1p(table.chars / 40) * structure.is_code
@@ -116,16 +116,14 @@ class Signals:
         yield from self._of_sentences()
 
     def of_names(self) -> Iterator[Signal]:
-        names = self.table.names.spellings
+        names = self.table.names
         yield "name_copies", np.log(self._name_copies)
         yield "in_one_group", self._name_groups == 1
         yield "name_last_seen", np.log(self._latest(self.freshness))
         yield "ever_typed", self._per_name(self._typed) > 0
-        yield "stands_alone", self.table.names.stands_alone
-        # 0 for a name that is no file, 1 for a file's own name, 2 for one with its folder.
-        kinds = np.array([1 + ("/" in name) if "." in name[-5:-2] and name[-2:].islower() else 0 for name in names])
-        yield "file", kinds > 0
-        yield "file_with_folder", kinds > 1
+        yield "stands_alone", names.stands_alone
+        yield "file", names.is_file
+        yield "file_with_folder", names.is_file & names.has_folder
 
     def _of_sentences(self) -> Iterator[Signal]:
         table, wording = self.table, self.wording
@@ -139,13 +137,16 @@ class Signals:
     def _of_files(self, genre: Indexes, edits: Flags) -> Iterator[Signal]:
         table = self.table
         file, freshness = table.file[table.starts], self.freshness[table.starts]
-        named = np.array([bool(passage.event.action.path) for passage in table.passages])
+        named = self._of_events("action.path")
         last_edit = max_by(file, freshness * edits, len(file))[file]
         yield "file_touched_lately", named * np.log(max_by(file, freshness, len(file))[file])
         yield "file_edited_since", named & (last_edit > freshness)
         yield "read_and_not_edited", (genre == Genre.READ) & (last_edit < freshness)
         yield "has_file", named
-        yield "test_file", np.array(["test" in passage.event.action.path.lower() for passage in table.passages])
+        yield (
+            "test_file",
+            np.array(["test" in event.action.path.lower() for event in table.events])[table.event[table.starts]],
+        )
         yield "file_edited_lately", named * _level(last_edit)
         yield "last_on_file", named & (max_by(file, freshness, len(file))[file] == freshness)
         for name, calls in (("file_edits", edits), ("file_reads", ~edits)):
@@ -159,13 +160,19 @@ class Signals:
     def _habit_of_retyping(self) -> Numbers:
         """Per passage, how much more often than usual this agent has typed lines again that came from such a tool."""
         table = self.table
-        kinds, kind = number_items([(passage.genre, passage.event.speaker) for passage in table.passages])
+        speaker = number_items([event.speaker for event in table.events])[1][table.event[table.starts]]
+        kinds, kind = np.unique(speaker * len(Genre) + table.genre[table.starts], return_inverse=True)
         quotable = table.chars >= QUOTABLE_CHARS
         last_typed = max_by(table.line, self.freshness * self._typed, len(table.lines))[table.line]
         offered = sum_by(kind, table.per_passage(quotable), len(kinds))
         retyped = sum_by(kind, table.per_passage(quotable & (last_typed > self.freshness)), len(kinds))
         expected = offered * (retyped.sum() + 1) / (offered.sum() + 10)
         return np.asarray(np.log((retyped + 1) / (expected + 1)))[kind]
+
+    def _of_events(self, attribute: str) -> Flags:
+        """Per passage, whether this attribute of its event is true."""
+        flags = np.fromiter(map(bool, map(attrgetter(attribute), self.table.events)), np.bool_)
+        return flags[self.table.event[self.table.starts]]
 
     def _on_line(self, flags: Flags) -> Flags:
         """Per piece, whether any copy of its line is flagged."""

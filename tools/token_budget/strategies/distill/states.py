@@ -7,7 +7,7 @@ import numpy as np
 
 from token_budget.selection.failures import FAILURE_WORDS, is_failure
 from token_budget.selection.joined import JoinedTexts
-from token_budget.selection.words import Flags, Indexes, max_by, sum_by
+from token_budget.selection.words import Flags, Indexes, flags_at, max_by, sum_by
 from token_budget.strategies.base import is_full_reread
 from token_budget.strategies.distill.passages import RESULTS, Genre
 from token_budget.strategies.distill.table import PieceTable
@@ -35,7 +35,7 @@ class States:
         self.failure = self._failures()
         self.test_verdict = self._test_verdicts()
         self._verdicts = self._verdict_of_events()
-        self.verdict: Flags = np.isin(table.index, self._verdicts)
+        self.verdict: Flags = flags_at(self._verdicts[self._verdicts >= 0], len(table.index))
         """The piece that best tells how its call went."""
         self._tested = sum_by(table.event, self.test_verdict, len(table.events)) > 0
         self._failed = sum_by(table.event, self.failure, len(table.events)) > 0
@@ -43,7 +43,7 @@ class States:
         self.failed: Flags = self._failed[table.event]
         self._latest_repeat, self._latest_checks = self._latest_events()
         self.repeated: Flags = (self._latest_repeat >= 0)[table.event]
-        self.latest_check: Flags = np.isin(table.event, list(self._latest_checks.values()))
+        self.latest_check: Flags = flags_at(list(self._latest_checks.values()), len(table.events))[table.event]
         self.outdated: Flags = self._replaced_whole() | self._edited_away()
         """Text of a file or a list that has changed since."""
 
@@ -117,7 +117,7 @@ class States:
         read_again = [
             event for event, text in reads.items() if is_full_reread(text, reads.get(self._latest_repeat[event], ""))
         ]
-        found: Flags = np.isin(table.event, read_again) & (table.genre == Genre.READ)
+        found: Flags = flags_at(read_again, len(events))[table.event] & (table.genre == Genre.READ)
         for genre in (Genre.TODOS, Genre.PLAN):
             is_genre = table.genre == genre
             found |= is_genre & (table.event < table.event[is_genre].max(initial=-1))
@@ -131,7 +131,7 @@ class States:
         applied = table.of_events([event.action.edits and not event.failed for event in table.events])
         taken_out = table.removed & applied & (table.chars >= _DISTINCT_CHARS)
         is_file_text = table.has_genre(Genre.READ, Genre.WRITTEN, Genre.ECHO, Genre.REPLACED)
-        places = np.flatnonzero(is_file_text & np.isin(table.line, table.line[taken_out]))
+        places = np.flatnonzero(is_file_text & flags_at(table.line[taken_out], len(table.lines))[table.line])
         keys, key = np.unique(table.file[places] * len(table.lines) + table.line[places], return_inverse=True)
         order = table.event[places] + 1.0
         is_gone = max_by(key, order * taken_out[places], len(keys)) > max_by(

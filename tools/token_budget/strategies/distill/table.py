@@ -11,7 +11,7 @@ from token_budget.core.progress import checkpoint
 from token_budget.selection.joined import JoinedTexts, lengths_of
 from token_budget.selection.pieces import line_contents
 from token_budget.selection.words import Flags, Indexes, Numbers, number_items, sum_by
-from token_budget.strategies.distill.names import Names, find_names
+from token_budget.strategies.distill.names import find_names
 from token_budget.strategies.distill.passages import PROSE, Genre, Passage
 
 _FILE_HEADINGS = ("*** Add File:", "*** Update File:", "*** Delete File:", "diff --git ", "==> ")
@@ -46,8 +46,7 @@ class PieceTable:
         distinct, copy_of = number_items(self.pieces)  # Files are read again and again, so many pieces repeat.
         self.lines, line_of_distinct = number_items(line_contents(distinct))
         self.line: Indexes = line_of_distinct[copy_of]
-        self.joined_lines = JoinedTexts(self.lines)
-        self.chars: Indexes = self.joined_lines.lengths[self.line]
+        self.chars: Indexes = lengths_of(self.lines)[self.line]
         self._openings = np.array(self.lines, f"U{_OPENING_CHARS}")
         initials = self._openings.astype("U1")
         self._initials, self.first_char = initials.view(np.uint32), initials[self.line]
@@ -67,7 +66,9 @@ class PieceTable:
         """Taken out by an edit or a diff."""
         self.costs = self._costs(shown_chars)
         checkpoint()
-        self.names = self._find_names(shown_chars)
+        texts, text_of_piece = self._texts_with_names(shown_chars)
+        self.is_bare_path: Flags = (texts.hold("/") & ~texts.hold(" "))[self.line]
+        self.names = find_names(texts, text_of_piece)
 
     def of_passages(self, values: ArrayLike) -> NDArray[Any]:
         """Gives each piece its passage's value."""
@@ -102,14 +103,12 @@ class PieceTable:
         tokens = np.array([passage.tokens for passage in self.passages], np.float64)
         return np.maximum(lengths * (tokens / self.per_passage(lengths))[self.passage], 0.01)
 
-    def _find_names(self, shown_chars: Indexes) -> Names:
-        # A search hit's path is no part of its line, yet it is a name.
+    def _texts_with_names(self, shown_chars: Indexes) -> tuple[JoinedTexts, Indexes]:
+        """The lines and then the search hits, whose path is no part of their line; and each piece's index in them."""
         hits = np.flatnonzero((shown_chars > self.chars + 7) & ~self.numbered & (self.sign != "+") & (self.sign != "-"))
-        text = self.line.copy()
-        text[hits] = len(self.lines) + np.arange(len(hits))
-        used, text = np.unique(text, return_inverse=True)
-        texts = [*self.lines, *map(self.pieces.__getitem__, hits.tolist())]
-        return find_names(list(map(texts.__getitem__, used.tolist())), text)
+        text_of_piece = self.line.copy()
+        text_of_piece[hits] = len(self.lines) + np.arange(len(hits))
+        return JoinedTexts([*self.lines, *map(self.pieces.__getitem__, hits.tolist())]), text_of_piece
 
 
 def _file_name(path: str) -> str:

@@ -14,8 +14,6 @@ from token_budget.strategies.distill.notes import GAP
 from token_budget.strategies.distill.passages import Genre
 from token_budget.strategies.distill.table import PieceTable
 
-_CODE_CHARS = 60
-"""A thought of code ends at a blank line, or with the statement that takes it past this size."""
 _LONGEST_CHARS = 480
 _DEEPEST_INDENT = 16
 _DEFINITIONS = ("def ", "async def ", "class ", "func ", "fn ", "pub fn ", "function ", "export ", "impl ", "type ")
@@ -58,15 +56,18 @@ class Structure:
         is_digit = (table.sign >= "0") & (table.sign <= "9")
         self.item = self.is_sentence & ((table.sign == "-") | is_digit | table.opens_with("* ", "•", "|"))
 
-    def thought_starts(self, apart: Flags) -> Flags:
-        """Pieces that are `apart` share no thought with those that are not."""
+    def thought_starts(self, apart: Flags, code_chars: int) -> Flags:
+        """Pieces that are `apart` share no thought with those that are not.
+
+        A thought of code ends at a blank line, or with the statement that takes it past `code_chars`.
+        """
         table = self._table
         is_lower = (table.sign >= "a") & (table.sign <= "z")
         is_wrapped = (
             self.is_sentence & is_lower & ~np.roll(self.blank | self.lead_in | _is_in(table.last_char, ".!?"), 1)
         )
         in_traceback = np.roll(table.opens_with('File "'), 1)
-        starts = np.where(self.is_code, self._code_starts(), ~is_wrapped & ~in_traceback) & ~self.blank
+        starts = np.where(self.is_code, self._code_starts(code_chars), ~is_wrapped & ~in_traceback) & ~self.blank
         alone = self.fence | self.earlier_gap
         starts |= (table.offset == 0) | alone | np.roll(alone, 1) | (apart != np.roll(apart, 1)) | self.is_record
         return starts | self._past_each(_LONGEST_CHARS, starts, np.ones_like(starts))
@@ -118,13 +119,13 @@ class Structure:
         following[~self.lead_in | (table.passage[following] != table.passage)] = -1
         return following
 
-    def _code_starts(self) -> Flags:
+    def _code_starts(self, size_chars: int) -> Flags:
         table = self._table
         continues = np.roll(_is_in(table.last_char, ",([{:\\+|&=") | self.comment, 1) | _is_in(table.first_char, ")]}.")
         continues |= table.opens_with("else", "elif ", "except", "finally")
         paragraphs = np.roll(self.blank, 1) | (table.offset == 0) | table.file_heading | np.roll(table.file_heading, 1)
         paragraphs |= self.definition & ~continues
-        return paragraphs | self._past_each(_CODE_CHARS, paragraphs, ~continues & ~self.blank)
+        return paragraphs | self._past_each(size_chars, paragraphs, ~continues & ~self.blank)
 
     def _past_each(self, size_chars: int, starts: Flags, eligible: Flags) -> Flags:
         """Counting from each start, the first eligible piece after every `size_chars` characters."""
@@ -160,7 +161,7 @@ class Structure:
         is_output = (table.genre == Genre.OUTPUT) & ~(self.is_code | self.is_record | self.blank | table.numbered)
         places = np.flatnonzero(is_output & (table.per_passage(is_output & (table.indent > 0)) > 0)[table.passage])
         indents = np.minimum(table.indent[places], _DEEPEST_INDENT)
-        for depth in np.unique(indents[indents > 0]).tolist():
+        for depth in np.flatnonzero(np.bincount(indents[indents > 0])).tolist():
             above = np.maximum.accumulate(np.where(indents < depth, places, -1))
             parents[places[indents == depth]] = above[indents == depth]
         parents[parents < table.index - table.offset] = -1

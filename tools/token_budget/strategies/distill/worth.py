@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from token_budget.selection.words import Flags, Indexes, Numbers, max_by, sum_by
+from token_budget.selection.words import Flags, Indexes, Numbers, flags_at, max_by, sum_by
 from token_budget.strategies.distill.network import Scores, predict
 from token_budget.strategies.distill.passages import RESULTS, Genre
 from token_budget.strategies.distill.signals import QUOTABLE_CHARS, Signals
 from token_budget.strategies.distill.table import PieceTable
 
-_STORY = 3.0
-_NAMES = 1.7
+_STORY = 3.6
+_NAMES = 1.8
 _LINES = 1.0
 _FOCUS = 2.0
 """Times the share of lines, as is `_PERSONS_LINES`."""
@@ -29,7 +29,7 @@ _LINES_BESIDE_SUMMARY, _NAMES_BESIDE_SUMMARY = 4.0, 6.0
 """Exact text is what a summary lacks."""
 _UNTOLD_BY_SUMMARY = 0.1
 """Beside a summary, the story and the rules that serve it keep this much of their worth."""
-_NAMES_POWER = 0.55
+_NAMES_POWER = 0.6
 """The next calls often use a name that nothing pointed to, so unlikely names get a little more."""
 _CUE_FACTORS = {"cause": 2.0, "decision": 2.0, "finding": 1.3, "pending": 1.3, "intent": 0.5}
 """Reasons and decisions are few among the labelled facts, yet only a sentence can give them back."""
@@ -90,7 +90,9 @@ def story_scores(signals: Signals, scores: Scores) -> Numbers:
     """Per piece, how much it tells of the story so far."""
     table = signals.table
     is_lookup = table.of_events([event.action.reads or event.action.searches for event in table.events])
-    story = scores.story * np.where(is_lookup & table.has_genre(Genre.SUBJECT, Genre.FULL_SUBJECT), _LOOKUP_FACTOR, 1)
+    story: Numbers = scores.story * np.where(
+        is_lookup & table.has_genre(Genre.SUBJECT, Genre.FULL_SUBJECT), _LOOKUP_FACTOR, 1
+    )
     for cue, factor in _CUE_FACTORS.items():
         story[signals.wording.cues[cue]] *= factor
     return story
@@ -148,7 +150,7 @@ def _last_edits(table: PieceTable) -> Flags:
     applied = table.of_events([event.action.edits and not event.failed for event in table.events])
     subjects = np.flatnonzero(applied & (table.genre == Genre.SUBJECT)).tolist()
     last = {table.passages[table.passage[piece]].event.action.path: piece for piece in subjects}
-    return np.isin(table.index, list(last.values())) | (applied & table.file_heading & (table.offset > 1))
+    return flags_at(list(last.values()), len(table.index)) | (applied & table.file_heading & (table.offset > 1))
 
 
 def _refusals(table: PieceTable) -> Flags:
