@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from token_budget.selection.failures import is_failure
 from token_budget.selection.picker import Candidates, rank
 from token_budget.selection.pieces import LONGEST_LINE_CHARS, line_contents, split_pieces
-from token_budget.selection.runs import Run, runs
+from token_budget.selection.runs import runs
 from token_budget.selection.words import index_words
 
 FRAGMENTS = ["a", " ", "\n", "\r\n", "\r", "错误。", "\ud83d", '{"k":1},', "x" * 700, "One more word. " * 50]
@@ -53,7 +53,7 @@ def test_words_are_numbered_with_their_pieces():
 
 
 def test_runs_and_gaps_cover_every_index():
-    assert list(runs([False, True, True])) == [Run(0, 1, False), Run(1, 3, True)]
+    assert list(runs([False, True, True])) == [(0, 1, False), (1, 3, True)]
 
 
 def pick(offered, budget_tokens):
@@ -98,7 +98,7 @@ def test_a_choice_costs_what_the_ranking_says_and_has_its_parents(seed, budget):
     offered = candidates(random.integers(0, 30, 56), random.random(30) ** 4, costs, sections=sections, parents=parents)
     ranking = rank(offered, budget)
     kept = ranking.within(budget)
-    gaps = sum(not run.kept for section in set(sections) for run in runs(kept[sections == section]))
+    gaps = sum(not is_kept for section in set(sections) for _, _, is_kept in runs(kept[sections == section]))
     spent = offered.costs[kept].sum() + 2 * (gaps - len(set(sections)) + 1)
     assert spent == pytest.approx(ranking.spent[kept.sum()])
     assert spent <= budget

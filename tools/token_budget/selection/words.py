@@ -61,7 +61,7 @@ def distinct_pairs(firsts: Indexes, seconds: Indexes) -> tuple[Indexes, Indexes]
 
 def flags_at(places: Sequence[int] | Indexes, size: int) -> Flags:
     flags = np.zeros(size, np.bool_)
-    flags[places] = True
+    flags[np.asarray(places, np.intp)] = True
     return flags
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from token_budget.core.calls import arguments_of, one_line
 from token_budget.core.conventions import Conventions, Purpose
@@ -37,7 +38,8 @@ _CHECK = re.compile(
 )
 
 
-class Action(NamedTuple):
+@dataclass(slots=True)
+class Action:
     subject: str = ""
     """One line for its label."""
     texts: Sequence[tuple[Side, str]] = ()
@@ -76,16 +78,18 @@ def read_action(call: Part, conventions: Conventions) -> Action:
         is_whole=bool(changed) and conventions.overwrites_file(call),
     )
     if command := conventions.command_of(call):
-        return _with_command(action, command)
-    texts = list(_long_texts(arguments if arguments or len(call.text) <= 2 else {"new": call.text}))
+        _add_command(action, command)
+        return action
+    action.texts = list(_long_texts(arguments if arguments or len(call.text) <= 2 else {"new": call.text}))
     if action.path:
-        topic = "" if changed else f"{call.name} {call.text}"
-        return action._replace(subject=action.path, texts=texts, reads=not changed, topic=topic)
+        action.subject, action.reads = action.path, not changed
+        action.topic = "" if changed else f"{call.name} {call.text}"
+        return action
     short = {key: value for key, value in arguments.items() if _is_short(value)}
-    subject = one_line(", ".join(f"{key}={value}" for key, value in short.items()), _SUBJECT_CHARS)
     asked = next((f"{key}={value}" for key, value in short.items() if _ID_KEY.search(key)), call.text)
-    searches = bool(_SEARCH.search(call.name.lower()))
-    return action._replace(subject=subject, texts=texts, searches=searches, topic=f"{call.name} {asked}")
+    action.subject = one_line(", ".join(f"{key}={value}" for key, value in short.items()), _SUBJECT_CHARS)
+    action.searches, action.topic = bool(_SEARCH.search(call.name.lower())), f"{call.name} {asked}"
+    return action
 
 
 def brief_subject(action: Action) -> str:
@@ -96,29 +100,22 @@ def brief_subject(action: Action) -> str:
     return one_line(_CHANGE_OF_FOLDER.sub("… ", subject), _BRIEF_SUBJECT_CHARS)
 
 
-def _with_command(action: Action, command: str) -> Action:
+def _add_command(action: Action, command: str) -> None:
     first_line, _, rest = _LEADING_COMMENTS.sub("", command.strip()).partition("\n")
     subject = first_line
     if len(first_line) > _SUBJECT_CHARS:
         end = max(first_line.rfind(" ", 0, _SUBJECT_CHARS), _SUBJECT_CHARS // 2)
         subject, rest = f"{first_line[:end]} …", f"{first_line[end:].lstrip()}\n{rest}"
     bare = _CHANGE_OF_FOLDER.sub("", first_line[:1_000])
-    reads = not action.edits and bool(action.path or _SHOWS_FILE.match(bare))
-    searches = bool(_SEARCH.search(bare.partition("|")[0].lower()))
-    named = action.path or (found[0] if (found := _FILE_NAME.search(bare)) else "")
-    ends = "" if reads else f"{bare}\n{rest.rpartition(chr(10))[2][:1_000]}"
+    action.subject, action.texts, action.is_command = subject, [("new", rest)], True
+    action.reads = not action.edits and bool(action.path or _SHOWS_FILE.match(bare))
+    action.path = action.path or (found[0] if (found := _FILE_NAME.search(bare)) else "")
+    action.has_effect = bool(_EFFECT.search(f"; {bare}"))
+    action.topic = _OUTPUT_FILTER.sub("", bare).strip() + rest
+    ends = "" if action.reads else f"{bare}\n{rest.rpartition(chr(10))[2][:1_000]}"
     checks = {"test" if each["tests"] else each["task"] or each["tool"] for each in _CHECK.finditer(ends)}
-    return action._replace(
-        subject=subject,
-        texts=[("new", rest)],
-        path=named,
-        is_command=True,
-        reads=reads,
-        has_effect=bool(_EFFECT.search(f"; {bare}")),
-        searches=searches and not checks,
-        topic=_OUTPUT_FILTER.sub("", bare).strip() + rest,
-        checks=tuple(sorted(checks)),
-    )
+    action.checks = tuple(sorted(checks))
+    action.searches = not checks and bool(_SEARCH.search(bare.partition("|")[0].lower()))
 
 
 def _long_texts(holder: Json | list[Any], key: str = "", depth: int = 0) -> Iterator[tuple[Side, str]]:

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import pairwise
-from typing import NamedTuple
 
 from token_budget.core import markers
 from token_budget.core.calls import one_line
@@ -66,6 +65,7 @@ class Genre(IntEnum):
 PROSE = (Genre.PERSON, Genre.AGENT, Genre.REPORT, Genre.PLAN, Genre.INSTRUCTIONS, Genre.SUMMARY)
 CALLS = (Genre.SUBJECT, Genre.FULL_SUBJECT, Genre.SCRIPT, Genre.WRITTEN, Genre.REPLACED, Genre.ARGUMENT)
 RESULTS = (Genre.READ, Genre.SEARCH, Genre.ECHO, Genre.OUTPUT)
+_UNSPLIT = (Genre.SUBJECT, Genre.FULL_SUBJECT, Genre.ENVELOPE, Genre.REASONING, Genre.MEDIA)
 
 _GENRES: dict[Author, Genre] = {
     "person": Genre.PERSON,
@@ -98,7 +98,8 @@ class Event:
         return self.outcome.startswith(("refused", "failed", "exit")) and self.outcome != "exit 0"
 
 
-class Passage(NamedTuple):
+@dataclass(slots=True)
+class Passage:
     event: Event
     genre: Genre
     pieces: list[str]
@@ -163,13 +164,13 @@ class _Reader:
             return
         if genre in PROSE:
             pieces = split_sentences(text)
-        elif genre in (Genre.SUBJECT, Genre.FULL_SUBJECT, Genre.ENVELOPE, Genre.REASONING, Genre.MEDIA):
+        elif genre in _UNSPLIT:
             pieces = [text]
         elif genre in (Genre.OUTPUT, Genre.SEARCH) and (records := split_records(text, _LONGEST_RECORD_CHARS)):
             pieces, heads = records.pieces, records.heads
         else:
             pieces = split_pieces(text)
-        if not heads and len(pieces) >= max(_MANY_LINES, len(text) / _TINY_LINE_CHARS):
+        if not heads and len(pieces) >= _MANY_LINES and len(pieces) >= len(text) / _TINY_LINE_CHARS:
             step = 2 * _TINY_LINE_CHARS * len(pieces) // len(text)  # Memory goes by the piece, so tiny lines share one.
             pieces = ["".join(pieces[start : start + step]) for start in range(0, len(pieces), step)]
         self.passages.append(Passage(event, genre, pieces, tokens, spot, is_result, heads))
@@ -286,7 +287,7 @@ class _Reader:
                 is_path = " " not in label.subject and ("." in label.subject or "/" in label.subject)
                 arguments = {"path" if is_path else "command": label.subject}
                 action = read_action(Part("call", "", name=label.speaker, arguments=arguments), self._conventions)
-                event.action = action._replace(subject=label.subject, is_whole=False)
+                event.action = replace(action, subject=label.subject, is_whole=False)
                 self._add_subject(event, tokens_per_char)
             genre = _SPOKEN_GENRES.get(label.speaker, Genre.CLIENT)
             if label.side == "call":

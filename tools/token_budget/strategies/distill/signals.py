@@ -1,7 +1,6 @@
 """The plain features of each passage, piece and name, from which a fitted model predicts what the agent will need."""
 
 from collections.abc import Iterator
-from itertools import count
 from operator import attrgetter
 
 import numpy as np
@@ -151,7 +150,8 @@ class Signals:
         yield "last_on_file", named & (max_by(file, freshness, len(file))[file] == freshness)
         for name, calls in (("file_edits", edits), ("file_reads", ~edits)):
             yield name, named * np.log1p(sum_by(file, calls & (genre == Genre.SUBJECT), len(file)))[file]
-        ids = dict(zip(table.names.spellings, count()))
+        files = np.flatnonzero(table.names.is_file & ~table.names.has_folder).tolist()
+        ids = {table.names.spellings[name]: name for name in files}
         name_of_file = np.array([ids.get(name, -1) for name in table.file_names])[file]
         in_subject = self._latest(self.freshness * table.has_genre(Genre.SUBJECT, Genre.FULL_SUBJECT))
         for name, lately in (("file_said", self._last_said), ("file_in_subject", in_subject)):

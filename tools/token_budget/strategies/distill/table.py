@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from token_budget.core.progress import checkpoint
 from token_budget.selection.joined import JoinedTexts, lengths_of
 from token_budget.selection.pieces import line_contents
-from token_budget.selection.words import Flags, Indexes, Numbers, number_items, sum_by
+from token_budget.selection.words import Flags, Indexes, Numbers, flags_at, number_items, sum_by
 from token_budget.strategies.distill.names import find_names
 from token_budget.strategies.distill.passages import PROSE, Genre, Passage
 
@@ -80,7 +80,7 @@ class PieceTable:
         return spread
 
     def has_genre(self, *genres: Genre) -> Flags:
-        return np.array([genre in genres for genre in Genre])[self.genre]
+        return flags_at(genres, len(Genre)).take(self.genre)
 
     def opens_with(self, *openings: str) -> Flags:
         found = np.zeros(len(self.lines), np.bool_)
