@@ -267,3 +267,25 @@ def test_the_room_is_used_at_every_budget_even_where_pieces_are_large():
     for budget_tokens in range(700, 1_100, 7):
         reply = compact_messages(request=request, model="claude-sonnet-4-6", budget_tokens=budget_tokens, archive=True)
         assert reply.tokens_after + (reply.margin_tokens or 0) > 0.75 * budget_tokens
+
+
+def edits_of(*paths):
+    calls = (Call(f"e{n}", "edit_file", {"path": path, "new": source(f"e{n}", 9)}) for n, path in enumerate(paths))
+    return [TASK, *(Reply(calls=(call,)) for call in calls), *reads(8), CLOSING]
+
+
+def test_edits_of_one_file_share_a_label_and_those_of_another_do_not(distil):
+    first, second = (f"/srv/checkouts/{name}/app/billing/tax.py" for name in ("shop", "ledger"))
+    turns = edits_of(first, first, first, second)
+    [note] = notes(distil(turns, 0.1, focus="e0_total_1 e1_total_1 e2_total_1 e3_total_1").request)
+    sections = note.split(">> edit_file call: ")[1:]
+    assert [set(re.findall(r"e(\d)_total", section)) for section in sections] == [{"0", "1", "2"}, {"3"}]
+    assert sections[1].startswith(second)
+
+
+def test_the_edges_of_a_patch_are_no_excerpt(distil):
+    patches = (f"*** Begin Patch\n*** Add File: f{n}.py\n{source(f'f{n}', 9)}\n*** End Patch" for n in range(40))
+    calls = (Call(f"p{n}", "apply_patch", {"input": patch}) for n, patch in enumerate(patches))
+    [note] = notes(distil([TASK, *(Reply(calls=(call,)) for call in calls), CLOSING], 0.2).request)
+    assert "_total_" in note
+    assert " Patch" not in note

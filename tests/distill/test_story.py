@@ -276,3 +276,20 @@ def test_a_nested_item_keeps_the_item_above_it(distil):
     shown = [(n, text) for text in kept for n in re.findall(r"`rule_(\d+)`", text)]
     assert shown
     assert all(f"Topic {n} " in text for n, text in shown)
+
+
+@pytest.mark.parametrize("share", SHARES[:3])
+def test_a_run_of_other_tests_does_not_hide_those_that_still_fail(distil, share):
+    failing = run("all", "pytest tests/tax", f"{source('log', 30)}\n=== 3 failed, 40 passed ===")
+    turns = session(failing, *reads(4, 20), run("other", "pytest tests/fees", "9 passed"), before=14, after=14)
+    kept = text_of(distil(turns, share / 3))
+    assert "3 failed" in kept and "9 passed" in kept
+
+
+@pytest.mark.parametrize("share", SHARES[:4])
+def test_a_short_block_of_code_in_a_message_stays_whole_or_goes(distil, share):
+    blocks = [f"```python\n{source(f'block{n}', 5)}\n```" for n in range(30)]
+    turns = [TASK, *(Reply(f"Try this.\n{block}", read(f"f{n}", "ok").calls) for n, block in enumerate(blocks))]
+    kept = text_of(distil([*turns, CLOSING], share + 0.05, focus="block7_total_2"))
+    counts = {kept.count(f"block{n}_total_") for n in range(30)}
+    assert counts == {0, 5}

@@ -98,3 +98,11 @@ def test_a_short_answer_keeps_the_question_that_it_answers():
     assert question.text in [
         m["content"] for m in compacted(SPELLINGS["openai-chat"](None, turns)["messages"], summary=TEXT).messages
     ]
+
+
+@pytest.mark.parametrize("arguments", [{"budget_tokens": 90_000}, {"strategies": [{"type": "mask_tool_results"}]}])
+def test_a_summary_that_is_left_out_is_reported(arguments):
+    reply = compacted(summary=TEXT, **arguments)
+    assert "Rounding happens" not in str(reply.messages)
+    assert any("`summary` was not used" in note for note in reply.notes)
+    assert not compacted(summary=TEXT).notes

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from token_budget.selection.failures import is_failure
 from token_budget.selection.picker import Candidates, rank
-from token_budget.selection.pieces import LONGEST_LINE_CHARS, line_contents, split_pieces
+from token_budget.selection.pieces import LONGEST_LINE_CHARS, line_contents, split_pieces, split_sentences
 from token_budget.selection.runs import runs
 from token_budget.selection.words import index_words
 
@@ -45,6 +45,22 @@ def test_reports_of_failure_are_recognised(line):
 @pytest.mark.parametrize("line", ["raise ValueError('x')", "except KeyError:", "func f() error {", "0 failed"])
 def test_code_about_errors_is_not_a_failure(line):
     assert not is_failure(line)
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        [
+            "Each row of `a.py` is rounded alone, e.g. Row 7 vs. Row 8. ",
+            "So the total drifts by a cent or more! ",
+            "Why?",
+        ],
+        ["Done. The total is now rounded only once (at the end.) ", "**That** is all that the request asked us for."],
+        ["金额" * 30 + "。", "合计" * 30 + "。\n"],
+    ],
+)
+def test_prose_is_split_where_a_sentence_ends(sentences):
+    assert split_sentences("".join(sentences)) == sentences
 
 
 def test_words_are_numbered_with_their_pieces():

@@ -76,6 +76,8 @@ def report(
         )
     if not changed_anything(outcome):
         notes.append(f"Nothing was cut: {'it is within the budget' if plan.budget_tokens else 'no strategy applied'}.")
+    if plan.summary and outcome.stage.summary_position is None:
+        notes.append("`summary` was not used: only `distill` and `summarization` add it, and only when they cut.")
     if dry_run:
         notes.append("Dry run: nothing was written or archived.")
     return Compaction(

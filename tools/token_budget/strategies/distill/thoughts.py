@@ -15,6 +15,7 @@ from token_budget.strategies.distill.passages import Genre
 from token_budget.strategies.distill.table import PieceTable
 
 _LONGEST_CHARS = 480
+_SHORT_FENCE_CHARS = 400
 _DEEPEST_INDENT = 16
 _DEFINITIONS = ("def ", "async def ", "class ", "func ", "fn ", "pub fn ", "function ", "export ", "impl ", "type ")
 _FIELD = re.compile(r"""\s+["']?[\w -]{1,40}["']?: """)
@@ -68,8 +69,9 @@ class Structure:
         )
         in_traceback = np.roll(table.opens_with('File "'), 1)
         starts = np.where(self.is_code, self._code_starts(code_chars), ~is_wrapped & ~in_traceback) & ~self.blank
-        alone = self.fence | self.earlier_gap
-        starts |= (table.offset == 0) | alone | np.roll(alone, 1) | (apart != np.roll(apart, 1)) | self.is_record
+        starts = (starts | self.fence | np.roll(self.fence, 1)) & ~self._in_short_fence()
+        starts |= (table.offset == 0) | self.earlier_gap | np.roll(self.earlier_gap, 1) | self.is_record
+        starts |= apart != np.roll(apart, 1)
         return starts | self._past_each(_LONGEST_CHARS, starts, np.ones_like(starts))
 
     def context(self) -> list[Indexes]:
@@ -118,6 +120,11 @@ class Structure:
         following: Indexes = np.append(content, -1)[np.searchsorted(content, table.index)]
         following[~self.lead_in | (table.passage[following] != table.passage)] = -1
         return following
+
+    def _in_short_fence(self) -> Flags:
+        """All but the opening fence of each short block of code in a message. Its author chose those lines as one."""
+        block, inside = np.cumsum(self.opening_fence), (self.fenced | self.fence) & ~self.opening_fence
+        return inside & (np.bincount(block, self._table.chars * inside) <= _SHORT_FENCE_CHARS)[block]
 
     def _code_starts(self, size_chars: int) -> Flags:
         table = self._table
