@@ -278,11 +278,12 @@ def test_a_nested_item_keeps_the_item_above_it(distil):
     assert all(f"Topic {n} " in text for n, text in shown)
 
 
-@pytest.mark.parametrize("share", SHARES[:3])
-def test_a_run_of_other_tests_does_not_hide_those_that_still_fail(distil, share):
+@pytest.mark.parametrize("budget_tokens", [300, 400, 500])
+def test_a_run_of_other_tests_does_not_hide_those_that_still_fail(budget_tokens):
     failing = run("all", "pytest tests/tax", f"{source('log', 30)}\n=== 3 failed, 40 passed ===")
-    turns = session(failing, *reads(4, 20), run("other", "pytest tests/fees", "9 passed"), before=14, after=14)
-    kept = text_of(distil(turns, share / 3))
+    probes = [run(f"p{n}", f"./probe {n}", f"{source(f'p{n}', 10)}\nKeyError: 'rate_{n}'") for n in range(30)]
+    request = SPELLINGS["openai-chat"](None, session(failing, *probes, run("other", "pytest tests/fees", "9 passed")))
+    kept = text_of(compact_messages(request=request, model="gpt-4o", budget_tokens=budget_tokens, archive=True))
     assert "3 failed" in kept and "9 passed" in kept
 
 
