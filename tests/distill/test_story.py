@@ -294,3 +294,59 @@ def test_a_short_block_of_code_in_a_message_stays_whole_or_goes(distil, share):
     kept = text_of(distil([*turns, CLOSING], share + 0.05, focus="block7_total_2"))
     counts = {kept.count(f"block{n}_total_") for n in range(30)}
     assert counts == {0, 5}
+
+
+@pytest.mark.parametrize("budget_tokens", range(150, 500, 30))
+@pytest.mark.parametrize("last", ["cargo test", "pytest tests/test_fees.py"])
+def test_a_failure_that_was_mended_keeps_its_pass_when_other_tests_fail_later(last, budget_tokens):
+    turns = session(
+        run("one", "pytest tests/test_tax.py", "FAILED tests/test_tax.py::test_rate - KeyError\n1 failed"),
+        run("two", "pytest -v", "68 passed"),
+        run("three", last, "FAILED test_fee\n2 failed"),
+    )
+    request = SPELLINGS["openai-chat"](None, turns)
+    kept = text_of(compact_messages(request=request, model="gpt-4o", budget_tokens=budget_tokens, focus="test_rate"))
+    assert 0 < kept.index("test_rate") < kept.index("68 passed") < kept.index("2 failed")
+
+
+@pytest.mark.parametrize("share", SHARES[:3])
+def test_a_failed_edit_never_stands_without_the_one_that_followed(distil, share):
+    def edit(name, result):
+        return call(name, {"path": "billing/tax.py", "old": "a", "new": "b"}, result, name)
+
+    failed = edit("multi_edit", "<tool_use_error>Found 2 matches</tool_use_error>")
+    kept = text_of(distil(session(failed, edit("edit_once", "ok"), edit("edit_last", "ok")), share, focus="matches"))
+    assert 0 < kept.index("Found 2 matches") < kept.index("edit_once")
+
+
+def test_a_patch_that_only_removes_does_not_seem_to_have_written_its_context(distil):
+    patch = "*** Update File: FAQ.md\n@@\n-### Is it atomic?\n-It is not.\n ### Does it support SSH?\n"
+    kept = text_of(distil(session(call("apply_patch", {"input": patch}, "Done.")), 0.05, focus="SSH"))
+    assert "FAQ.md" in kept
+    assert "SSH" not in kept
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("budget_tokens", [400, 1_000, 4_000])
+def test_a_latest_output_of_records_is_cut_between_them(indent, budget_tokens):
+    rows = [{"id": f"u{n}", "cards": [{"no": n}, {"no": -n}], "balance": n * 1111} for n in range(900)]
+    request = SPELLINGS["openai-chat"](None, [TASK, call("users", {}, json.dumps(rows, indent=indent))])
+    text = compact_messages(request=request, model="gpt-4o", budget_tokens=budget_tokens).request["messages"][-1]
+    kept = json.loads(re.sub(r"\[[\d,]+ \w+ cut\]", "", text["content"]))
+    assert 1 < len(kept) < len(rows)
+    assert kept == [row for row in rows if row in kept]
+
+
+def test_a_latest_output_on_one_line_is_cut_between_words():
+    request = SPELLINGS["openai-chat"](None, [TASK, run("seq", "seq", " ".join(map(str, range(10**6, 10**6 + 5_000))))])
+    for budget_tokens in range(300, 310):
+        text = compact_messages(request=request, model="gpt-4o", budget_tokens=budget_tokens).request["messages"][-1]
+        head, _, tail = text["content"].split("\n")
+        assert set(map(len, f"{head} {tail}".split(" "))) == {7}
+
+
+def test_the_record_that_is_being_discussed_stays(distil):
+    rows = [{"id": f"INV-{n:04}", "status": "open", "amount": 1_000 + n * 7} for n in range(60)]
+    talk = (Reply("INV-0031 looks wrong."), User("Look at INV-0031 then."))
+    turns = [TASK, call("invoices", {}, json.dumps(rows, indent=2)), *talk, *reads(12), User("Go on.")]
+    assert '"amount": 1217' in text_of(distil(turns, 0.08))

@@ -1,8 +1,13 @@
 """Shortens a text to a number of tokens, keeping its head and tail."""
 
+import re
+
 from token_budget.core import markers
 from token_budget.core.history import History
 from token_budget.core.transcript import Part
+
+_JSON_OPENING = re.compile(r'\s*(?:\[\s*)*\{\s*"')
+_BRACE = re.compile(r"\{|\}(?:,([ \r]*\n?)(?=\s*\{))?")
 
 
 def clip(history: History, part: Part, max_tokens: int, *, recallable: bool = True) -> str:
@@ -28,14 +33,32 @@ def whole_cut(history: History, part: Part) -> str:
 
 
 def _split(text: str, kept_chars: int) -> tuple[str, str, str]:
+    """Each cut is at the best kind of edge that gives up no more than half of its side."""
     half = kept_chars // 2
-    head_end, tail_start = half, len(text) - half
-    # Cut between lines, unless that gives up more than half of a side.
-    if (found := text.rfind("\n", half // 2, head_end)) >= 0:
-        head_end = found
-    if (found := text.find("\n", tail_start, len(text) - half // 2)) >= 0:
-        tail_start = found + 1
+    head_ends = _edges(text, half // 2, half)
+    tail_starts = _edges(text, len(text) - half, len(text) - half // 2)
+    head_end = head_ends[-1].start if head_ends else half
+    tail_start = tail_starts[0].stop if tail_starts else len(text) - half
     return text[:head_end], text[head_end:tail_start], text[tail_start:]
+
+
+def _edges(text: str, start: int, stop: int) -> list[range]:
+    """The spaces between the outermost JSON records, or else between lines, or else between words.
+
+    After a cut inside a record, the rest of another would read as its values.
+    """
+    by_depth: dict[int, list[range]] = {}
+    depth = 0
+    for brace in _BRACE.finditer(text, start, stop) if _JSON_OPENING.match(text) else ():
+        depth += 1 if brace[0] == "{" else -1
+        if brace[1] is not None:
+            by_depth.setdefault(depth, []).append(range(*brace.span(1)))
+    if by_depth:
+        return by_depth[min(by_depth)]
+    for space in "\n ":
+        if (first := text.find(space, start, stop)) >= 0:
+            return [range(at, at + 1) for at in (first, text.rfind(space, start, stop))]
+    return []
 
 
 def _size(text: str) -> str:

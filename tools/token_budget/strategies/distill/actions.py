@@ -33,7 +33,7 @@ _EFFECT = re.compile(
 )
 _CHECK = re.compile(
     r"\b(?:(?P<tests>pytest|unittest|runtests|jest|vitest|rspec|tox|ctest)"
-    r"|(?:go|cargo|npm|yarn|pnpm|bun|make|mvn|gradlew?|dotnet|mise|just|swift|mix)(?: run)? "
+    r"|(?P<runner>go|cargo|npm|yarn|pnpm|bun|make|mvn|gradlew?|dotnet|mise|just|swift|mix)(?: run)? "
     r"(?P<task>test|build|vet|lint|check|clippy|typecheck)|(?P<tool>mypy|pyright|tsc|ruff|eslint|flake8|golangci-lint))\b"
 )
 
@@ -58,7 +58,7 @@ class Action:
     topic: str = ""
     """The same for calls that ask the same thing, of which the latest has the current answer."""
     checks: tuple[str, ...] = ()
-    """The kinds of check that it runs, such as `test` and `lint`."""
+    """The kinds of check that it runs, such as `test` and `lint`. Tests also go by their runner, such as `pytest`."""
 
     @property
     def is_todo_list(self) -> bool:
@@ -113,9 +113,15 @@ def _add_command(action: Action, command: str) -> None:
     action.has_effect = bool(_EFFECT.search(f"; {bare}"))
     action.topic = _OUTPUT_FILTER.sub("", bare).strip() + rest
     ends = "" if action.reads else f"{bare}\n{rest.rpartition(chr(10))[2][:1_000]}"
-    checks = {"test" if each["tests"] else each["task"] or each["tool"] for each in _CHECK.finditer(ends)}
+    checks = {check for found in _CHECK.finditer(ends) for check in _checks_in(found)}
     action.checks = tuple(sorted(checks))
     action.searches = not checks and bool(_SEARCH.search(bare.partition("|")[0].lower()))
+
+
+def _checks_in(found: re.Match[str]) -> tuple[str, ...]:
+    if found["tests"] or found["task"] == "test":
+        return "test", found["tests"] or f"{found['runner']} test"
+    return (found["task"] or found["tool"],)
 
 
 def _long_texts(holder: Json | list[Any], key: str = "", depth: int = 0) -> Iterator[tuple[Side, str]]:

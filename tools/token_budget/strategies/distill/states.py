@@ -48,12 +48,22 @@ class States:
         """Text of a file or a list that has changed since."""
 
     def successors(self) -> tuple[Indexes, Indexes]:
-        """Pairs of pieces: the subject of a call, and the verdict of a later call that must be shown with it."""
+        """Pairs of pieces: the subject of a call, and the verdict of a later call that must be shown with it.
+
+        A failure needs the last run of its check, and the next one that passed. A failed edit needs the next edit.
+        """
         table, latest = self._table, self._latest_checks
         pairs = [(event, later) for event, later in enumerate(self._latest_repeat.tolist()) if later >= 0]
-        for event in np.flatnonzero(self._failed).tolist():
-            # A check that was only ever refused has no run to show.
-            pairs += ((event, latest[check]) for check in self._checks(event) if check in latest)
+        successes: dict[str, int] = {}
+        for number in reversed(range(len(table.events))):
+            action, checks = table.events[number].action, list(self._checks(number))
+            aims = [*checks, f"edit {action.path}"] if action.edits else checks
+            if self._failed[number]:
+                # A check that was only ever refused has no run to show.
+                pairs += ((number, latest[check]) for check in checks if check in latest)
+                pairs += ((number, successes[aim]) for aim in aims if aim in successes)
+            else:
+                successes.update(dict.fromkeys(aims, number))
         earlier, later = np.array(pairs, np.intp).reshape(-1, 2).T
         subjects = np.searchsorted(table.event, np.arange(len(table.events)))
         return subjects[earlier], np.where(self._verdicts >= 0, self._verdicts, subjects)[later]

@@ -64,6 +64,10 @@ class PieceTable:
         self.in_diff &= ~self.is_prose
         self.removed: Flags = (self.genre == Genre.REPLACED) | ((self.sign == "-") & self.in_diff)
         """Taken out by an edit or a diff."""
+        is_patch = self.in_diff & (self.genre == Genre.WRITTEN)
+        only_removes = (self.per_passage(self.removed) > 0) & (self.per_passage(self.sign == "+") == 0)
+        self.beside_removal: Flags = is_patch & only_removes[self.passage] & (self.indent > 0)
+        """The unchanged lines of a patch that only removes. Quoted alone, they would pass for what it wrote."""
         self.costs = self._costs(shown_chars)
         checkpoint()
         texts, text_of_piece = self._texts_with_names(shown_chars)

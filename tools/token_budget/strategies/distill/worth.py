@@ -22,8 +22,8 @@ _FOCUS = 2.0
 """Times the share of lines, as is `_PERSONS_LINES`."""
 _MEDIA = 0.2
 _OPENINGS = _REPORTS = 0.15
-_FAILURES = _VERDICTS = _EDITS = _PERSONS_LINES = _LATEST_STEPS = 0.1
-_MENTIONED = _THE_REST = 0.02
+_FAILURES = _VERDICTS = _EDITS = _MENTIONED = _PERSONS_LINES = _LATEST_STEPS = 0.1
+_THE_REST = 0.02
 
 _LINES_BESIDE_SUMMARY, _NAMES_BESIDE_SUMMARY = 4.0, 6.0
 """Exact text is what a summary lacks."""
@@ -101,7 +101,8 @@ def story_scores(signals: Signals, scores: Scores) -> Numbers:
 def is_content(signals: Signals) -> Flags:
     """Whether a piece has text that may be quoted as it is."""
     table, structure = signals.table, signals.structure
-    unquotable = table.has_genre(Genre.ENVELOPE, Genre.REASONING, Genre.MEDIA, Genre.SECRET) | table.removed
+    unquotable = table.has_genre(Genre.ENVELOPE, Genre.REASONING, Genre.MEDIA, Genre.SECRET)
+    unquotable |= table.removed | table.beside_removal
     says_nothing = structure.blank | structure.fence | structure.patch_edge | structure.earlier_gap | structure.progress
     return ~(unquotable | says_nothing)
 
