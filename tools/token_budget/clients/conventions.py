@@ -74,14 +74,18 @@ _ADDITIONS: dict[Author, tuple[str, ...]] = {
 }
 _OUTPUT_OPENINGS = ("<returncode>", "OBSERVATION:", "Observation:", "<tool_re", "<bash-std", "<user_shell_command")
 
+_REPEATED_COMMAND = re.compile(r"Command: (?s:.){0,20000}?\n(?=Chunk ID:)")  # In some versions of Codex.
 # Codex, mini-swe-agent and Cline each open an output with lines of their own.
 _OUTPUT_HEAD = re.compile(
-    r"(?:(?:Chunk ID:|Wall time:|Process exited with code|Original token count:|Exit code:? |Command executed\.).*\n"
+    f"(?:{_REPEATED_COMMAND.pattern})?"
+    r"(?:(?:Chunk ID:|Wall time:|Process exited with code|Process running with session|Original token count:"
+    r"|Exit code:? |Command executed\.).*\n"
     r"|(?:Output:|<returncode>-?\d+</returncode>|<output>)(?:\n|\Z)|" + CLINE_RESULT.pattern + r"\n?)+"
 )
 _OUTPUT_TAILS = ("<environment_details>", "<system-reminder>", "</output>", "Shell cwd was reset")
 _TAIL_CHARS = 6_000
 _EXIT_CODE = re.compile(r'(?:^Process exited with code |^Exit code:? |^<returncode>|"exit_code": ?)(-?\d+)', re.M)
+_APPROVAL = "User has approved your plan"
 _CLAUDE_REFUSAL = "The user doesn't want to"
 # Only clients' own words: a tool's data may well say that a user declined an offer, or that a claim was denied.
 _OTHER_REFUSALS = (
@@ -190,8 +194,11 @@ def result_segments(purpose: Purpose, text: str) -> list[Segment]:
 
 
 def outcome(result: Part) -> str:
-    """`refused`, `exit N` or `failed`, where the result states it."""
-    opening = result.text[:300]
+    """`refused`, `approved`, `exit N` or `failed`, where the result states it."""
+    start = command.end() if (command := _REPEATED_COMMAND.match(result.text)) else 0
+    opening = result.text[start : start + 300]
+    if opening.startswith(_APPROVAL):
+        return "approved"
     if _REFUSAL.match(opening):
         return "refused"
     if "code" in opening and (code := _EXIT_CODE.search(opening)):

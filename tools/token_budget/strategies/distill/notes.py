@@ -14,7 +14,9 @@ GAP = "…"
 _COUNT = re.compile(re.escape(markers.NOTE_OPENING) + r"(\d[\d,]{0,12}) messages?\b")
 _LABEL_MARK = ">> "
 """A quoted line opens with `> `, so none can pass for a label."""
-_LABEL = re.compile(r"(.*?)(?: (call|result): ?(.*?))?(?: \[(refused|failed|exit -?\d+|[^][]+ cut|no output)\])?")
+_LABEL = re.compile(
+    r"(.*?)(?: (call|result): ?(.*?))?(?: \[(refused|approved|failed|exit -?\d+|[^][]+ cut|no output)\])?"
+)
 
 
 class Label(NamedTuple):

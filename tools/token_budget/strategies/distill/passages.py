@@ -226,6 +226,8 @@ class _Reader:
         call, result = history.part(call_spot), history.part(result_spot) if result_spot else Part("result", "")
         action = read_action(call, self._conventions)
         event = Event(group.id, self.time, one_line(call.name, 70), action, self._conventions.outcome(result))
+        if event.outcome == "approved" and action.purpose != "plan":  # Any file may open with such words.
+            event.outcome = ""
         tokens_per_char = history.tally.part_tokens[call_spot.position][call_spot.part] / max(len(call.text), 1)
         if call.text in history.secrets:
             event.action = action = Action(subject=action.path, path=action.path, edits=True)
@@ -244,14 +246,17 @@ class _Reader:
             return
         if record := _RECORD_ID.match(result.text):
             event.record = record[1]
+        segments = self._conventions.result_segments(action.purpose, result.text)
+        is_silent = action.is_command and all(author == "envelope" or text.isspace() for author, text in segments)
         if result.media:
             event.outcome = f"{markers.attachments(result.media)} cut"
-        elif not event.outcome and action.checks and not result.text.strip():
+        elif is_silent and not (event.failed or action.edits or (event.outcome and action.checks)):
             event.outcome = "no output"
         genre = _result_genre(action)
-        if (genre == Genre.ECHO or action.is_todo_list) and not event.failed and result.text.count("\n") < 2:
-            genre = Genre.ENVELOPE  # It only confirms the call.
-        self._add_segments(event, self._conventions.result_segments(action.purpose, result.text), genre, spot)
+        confirms = (genre == Genre.ECHO or action.is_todo_list) and not event.failed and result.text.count("\n") < 2
+        if confirms or (event.outcome == "approved" and action.texts):  # An approval repeats the plan.
+            genre = Genre.ENVELOPE
+        self._add_segments(event, segments, genre, spot)
 
     def _add_subject(self, event: Event, tokens_per_char: float) -> None:
         subject, tokens_per_char = event.action.subject, min(tokens_per_char, 0.4)

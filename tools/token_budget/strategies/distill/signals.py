@@ -81,7 +81,7 @@ class Signals:
         yield "code", structure.is_code
         yield "sentence", structure.is_sentence
         yield "diff", table.in_diff
-        yield "import", table.opens_with("import ", "from ", "use ", "#include")
+        yield "import", structure.imports
         yield "definition", structure.definition
         yield "comment", structure.comment
         yield "fenced", structure.fenced

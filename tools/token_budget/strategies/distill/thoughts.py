@@ -20,6 +20,7 @@ _DEEPEST_INDENT = 16
 _DEFINITIONS = ("def ", "async def ", "class ", "func ", "fn ", "pub fn ", "function ", "export ", "impl ", "type ")
 _FIELD = re.compile(r"""\s+["']?[\w -]{1,40}["']?: """)
 _KEY = re.compile(r"\s*(?:([A-Za-z_][\w.-]{0,40})\s*(?:: |= |\| )|<([\w:-]{1,40})>.*</)")
+_IMPORTS = ("import ", "from ", "use ", "#include")
 _COMMENTS = ("#", "//", "/*", "* ", "@")
 
 
@@ -49,6 +50,8 @@ class Structure:
         self.is_sentence: Flags = table.is_prose & ~self.fenced & ~self.fence
         self.definition = self.is_code & table.opens_with(*_DEFINITIONS)
         self.comment = self.is_code & table.opens_with(*_COMMENTS)
+        is_quoted_path = table.is_bare_path & (table.first_char == '"') & (table.last_char == '"')  # As Go lists them.
+        self.imports = self.is_code & (table.opens_with(*_IMPORTS) | is_quoted_path)
         is_bold = table.opens_with("**")
         self.heading = self.is_sentence & (
             (table.sign == "#") | (is_bold & (table.last_char == "*") & (table.sign == "*"))

@@ -21,6 +21,8 @@ _LINES = 1.0
 _FOCUS = 2.0
 """Times the share of lines, as is `_PERSONS_LINES`."""
 _MEDIA = 0.2
+_PLAN = 0.4
+"""For one that is too long to be reserved whole."""
 _OPENINGS = _REPORTS = 0.15
 _FAILURES = _VERDICTS = _EDITS = _MENTIONED = _PERSONS_LINES = _LATEST_STEPS = 0.1
 _THE_REST = 0.02
@@ -33,6 +35,8 @@ _NAMES_POWER = 0.6
 """The next calls often use a name that nothing pointed to, so unlikely names get a little more."""
 _CUE_FACTORS = {"cause": 2.0, "decision": 2.0, "finding": 1.3, "pending": 1.3, "intent": 0.5}
 """Reasons and decisions are few among the labelled facts, yet only a sentence can give them back."""
+_IMPORT_FACTOR = 0.5
+"""Agents often type the same imports again, but need no reminder of them."""
 _LOOKUP_FACTOR = 0.2
 """That a file was read or searched says little without what was found."""
 
@@ -55,7 +59,8 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
     staying = staying & lasting
     counts = is_content(signals) & ~states.outdated & ~staying
     scores = predict(signals)
-    story, quoted = story_scores(signals, scores) * counts, scores.quoted * counts
+    heeded = counts * np.where(signals.structure.imports, _IMPORT_FACTOR, 1)
+    story, quoted = story_scores(signals, scores) * heeded, scores.quoted * heeded
     freshness = signals.freshness * counts
 
     is_open = sum_by(table.line, staying, len(table.lines)) == 0
@@ -65,6 +70,7 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
     )
     untold = _UNTOLD_BY_SUMMARY if has_summary else 1
     lines += untold * _STORY * as_shares(is_open * sum_by(table.line, story, len(is_open)))
+    is_plan = (table.genre == Genre.PLAN) & table.of_events([not event.failed for event in table.events])
     for share, amounts in (
         (untold * _FAILURES, _damped(table, _failures(signals)) * freshness**0.7),
         (
@@ -72,11 +78,12 @@ def appraise(signals: Signals, staying: Flags, focus: str, has_summary: bool) ->
             _damped(table, _opening_first(table) * (table.genre == Genre.PERSON)) * freshness**0.5,
         ),
         (untold * _REPORTS, _damped(table, _opening_first(table) * (table.genre == Genre.REPORT)) * freshness**0.1),
+        (untold * _PLAN, np.minimum(table.chars / 40, 1) * (is_plan & signals.structure.is_sentence) * counts),
         (_MENTIONED, signals.mentioned**2 * table.has_genre(*RESULTS) * freshness**0.25),
         (_FOCUS * lines_share, _in_focus(table, focus) * freshness**0.25),
     ):
         lines += share * as_shares(is_open * max_by(table.line, amounts, len(lines)))
-    names = sum_by(ids, scores.named * counts[holders], len(table.names.spellings))
+    names = sum_by(ids, scores.named * heeded[holders], len(table.names.spellings))
     names[ids[staying[holders]]] = 0
 
     holders = np.concatenate([table.index, holders])
@@ -90,9 +97,8 @@ def story_scores(signals: Signals, scores: Scores) -> Numbers:
     """Per piece, how much it tells of the story so far."""
     table = signals.table
     is_lookup = table.of_events([event.action.reads or event.action.searches for event in table.events])
-    story: Numbers = scores.story * np.where(
-        is_lookup & table.has_genre(Genre.SUBJECT, Genre.FULL_SUBJECT), _LOOKUP_FACTOR, 1
-    )
+    story = scores.story.copy()
+    story[is_lookup & table.has_genre(Genre.SUBJECT, Genre.FULL_SUBJECT)] *= _LOOKUP_FACTOR
     for cue, factor in _CUE_FACTORS.items():
         story[signals.wording.cues[cue]] *= factor
     return story
