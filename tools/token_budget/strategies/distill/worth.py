@@ -27,7 +27,7 @@ _OPENINGS = _REPORTS = 0.15
 _FAILURES = _VERDICTS = _EDITS = _MENTIONED = _PERSONS_LINES = _LATEST_STEPS = 0.1
 _THE_REST = 0.02
 
-_LINES_BESIDE_SUMMARY, _NAMES_BESIDE_SUMMARY = 4.0, 6.0
+_LINES_BESIDE_SUMMARY, _NAMES_BESIDE_SUMMARY = 4.0, 4.5
 """Exact text is what a summary lacks."""
 _UNTOLD_BY_SUMMARY = 0.1
 """Beside a summary, the story and the rules that serve it keep this much of their worth."""
