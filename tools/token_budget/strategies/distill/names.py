@@ -34,27 +34,26 @@ def find_names(texts: JoinedTexts, text_of_piece: Indexes) -> Names:
     is_used = np.bincount(text_of_piece, minlength=len(texts.starts)) > 0
     text_of_word, words = _likely_names(texts, is_used)
     vocabulary, word_ids = number_items(words)
+    candidates, owners, ids = _with_parts(vocabulary)
+    spelt = JoinedTexts(candidates)
+    is_name = _are_names(spelt)
+    owners, ids = distinct_pairs(owners[is_name[ids]], (np.cumsum(is_name) - 1)[ids[is_name[ids]]])
+    # From the names of each distinct word to those of each text, and then of each piece.
+    occurrences, ids = _joined(word_ids, np.bincount(owners, minlength=len(vocabulary)), ids)
+    text_ids, ids = distinct_pairs(text_of_word[occurrences], ids)
+    holders, ids = _joined(text_of_piece, np.bincount(text_ids, minlength=len(is_used)), ids)
+    spellings, stands_alone = list(compress(candidates, is_name.tolist())), np.flatnonzero(is_name) < len(vocabulary)
+    return Names(spellings, stands_alone, _are_files(spelt)[is_name], spelt.hold("/")[is_name], holders, ids)
+
+
+def _with_parts(vocabulary: list[str]) -> tuple[list[str], Indexes, Indexes]:
+    """The words and then their other parts; and pairs of indexes into those: a word, and itself or a part of it."""
     known = set(vocabulary)
     compounds = [number for number, word in enumerate(vocabulary) if "." in word or "/" in word]
     parts = [_parts(vocabulary[number], known) for number in compounds]
     candidates, ids = number_items([*vocabulary, *chain.from_iterable(parts)])
-    spelt = JoinedTexts(candidates)
-    is_name = _are_names(spelt)
-    owners = np.concatenate([np.arange(len(vocabulary)), np.repeat(np.array(compounds, np.intp), lengths_of(parts))])
-    owners, ids = distinct_pairs(owners[is_name[ids]], (np.cumsum(is_name) - 1)[ids[is_name[ids]]])
-
-    occurrences, ids = _joined(word_ids, np.bincount(owners, minlength=len(vocabulary)), ids)
-    text_ids, ids = distinct_pairs(text_of_word[occurrences], ids)
-    holders, ids = _joined(text_of_piece, np.bincount(text_ids, minlength=len(is_used)), ids)
-    spellings = list(compress(candidates, is_name.tolist()))
-    return Names(
-        spellings,
-        np.flatnonzero(is_name) < len(vocabulary),
-        _are_files(spelt)[is_name],
-        spelt.hold("/")[is_name],
-        holders,
-        ids,
-    )
+    owners = np.append(np.arange(len(vocabulary)), np.repeat(np.array(compounds, np.intp), lengths_of(parts)))
+    return candidates, owners, ids
 
 
 def _likely_names(texts: JoinedTexts, is_used: Flags) -> tuple[Indexes, list[str]]:
@@ -76,9 +75,8 @@ def _likely_names(texts: JoinedTexts, is_used: Flags) -> tuple[Indexes, list[str
 
 def _are_names(words: JoinedTexts) -> Flags:
     """A name starts like an identifier, and has a sign, a digit, or a capital after a small letter."""
-    marks = words.among(f"{string.digits}_./") | (
-        words.among(string.ascii_uppercase) & np.roll(words.among(string.ascii_lowercase), 1)
-    )
+    humps = words.among(string.ascii_uppercase) & np.roll(words.among(string.ascii_lowercase), 1)
+    marks = words.among(f"{string.digits}_./") | humps
     return (words.lengths >= _SHORTEST_CHARS) & words.among(f"{string.ascii_letters}_")[words.starts] & words.any(marks)
 
 

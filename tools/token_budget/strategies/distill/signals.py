@@ -27,6 +27,8 @@ class Signals:
         self.table, self.structure, self.states = table, Structure(table), States(table)
         self.wording = Wording(table, self.structure.is_sentence)
         self._holders, self._names = table.names.holders, table.names.ids
+        self._events = table.event[table.starts]
+        """Per passage."""
         self.age: Numbers = table.time.max() - table.time
         """Per piece, in steps."""
         self.freshness: Numbers = (1 + self.age / 3) ** -1.5
@@ -142,10 +144,7 @@ class Signals:
         yield "file_edited_since", named & (last_edit > freshness)
         yield "read_and_not_edited", (genre == Genre.READ) & (last_edit < freshness)
         yield "has_file", named
-        yield (
-            "test_file",
-            np.array(["test" in event.action.path.lower() for event in table.events])[table.event[table.starts]],
-        )
+        yield "test_file", np.array(["test" in each.action.path.lower() for each in table.events])[self._events]
         yield "file_edited_lately", named * _level(last_edit)
         yield "last_on_file", named & (max_by(file, freshness, len(file))[file] == freshness)
         for name, calls in (("file_edits", edits), ("file_reads", ~edits)):
@@ -160,7 +159,7 @@ class Signals:
     def _habit_of_retyping(self) -> Numbers:
         """Per passage, how much more often than usual this agent has typed lines again that came from such a tool."""
         table = self.table
-        speaker = number_items([event.speaker for event in table.events])[1][table.event[table.starts]]
+        speaker = number_items([event.speaker for event in table.events])[1][self._events]
         kinds, kind = np.unique(speaker * len(Genre) + table.genre[table.starts], return_inverse=True)
         quotable = table.chars >= QUOTABLE_CHARS
         last_typed = max_by(table.line, self.freshness * self._typed, len(table.lines))[table.line]
@@ -172,7 +171,7 @@ class Signals:
     def _of_events(self, attribute: str) -> Flags:
         """Per passage, whether this attribute of its event is true."""
         flags = np.fromiter(map(bool, map(attrgetter(attribute), self.table.events)), np.bool_)
-        return flags[self.table.event[self.table.starts]]
+        return flags[self._events]
 
     def _on_line(self, flags: Flags) -> Flags:
         """Per piece, whether any copy of its line is flagged."""

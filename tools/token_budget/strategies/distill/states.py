@@ -119,13 +119,17 @@ class States:
     def _replaced_whole(self) -> Flags:
         """Earlier lists and plans, a read that was repeated in full, and what a file held before it was overwritten."""
         table, events = self._table, self._table.events
+        starts = table.starts[table.genre[table.starts] == Genre.READ]
+        passages = map(table.passages.__getitem__, table.passage[starts].tolist())
         reads = {
-            table.event[start]: "".join(passage.pieces)
-            for start, passage in zip(table.starts.tolist(), table.passages, strict=True)
-            if passage.genre == Genre.READ and not passage.event.failed
+            event: each.pieces
+            for event, each in zip(table.event[starts].tolist(), passages, strict=True)
+            if not each.event.failed
         }
         read_again = [
-            event for event, text in reads.items() if is_full_reread(text, reads.get(self._latest_repeat[event], ""))
+            event
+            for event, pieces in reads.items()
+            if (later := reads.get(self._latest_repeat[event])) and is_full_reread("".join(pieces), "".join(later))
         ]
         found: Flags = flags_at(read_again, len(events))[table.event] & (table.genre == Genre.READ)
         for genre in (Genre.TODOS, Genre.PLAN):

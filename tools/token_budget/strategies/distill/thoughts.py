@@ -5,6 +5,7 @@ A thought is a sentence, a list item, a record, a line of output or a few whole 
 
 import re
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from token_budget.strategies.distill.table import PieceTable
 _LONGEST_CHARS = 480
 _SHORT_FENCE_CHARS = 400
 _DEEPEST_INDENT = 16
+_FEWEST_FIELDS = 8
 _DEFINITIONS = ("def ", "async def ", "class ", "func ", "fn ", "pub fn ", "function ", "export ", "impl ", "type ")
 _FIELD = re.compile(r"""\s+["']?[\w -]{1,40}["']?: """)
 _KEY = re.compile(r"\s*(?:([A-Za-z_][\w.-]{0,40})\s*(?:: |= |\| )|<([\w:-]{1,40})>.*</)")
@@ -36,9 +38,8 @@ class Structure:
         is_output = table.genre == Genre.OUTPUT
         self.progress: Flags = is_output & table.opens_with("[#", "[..", "[==", "\x1b[2K")
         """A progress bar, or what a carriage return wrote over."""
-        self.progress[is_output] |= np.array(
-            [table.pieces[at][-1] == "\r" for at in np.flatnonzero(is_output).tolist()], np.bool_
-        )
+        printed = map(table.pieces.__getitem__, np.flatnonzero(is_output).tolist())
+        self.progress[is_output] |= np.fromiter(map(str.endswith, printed, repeat("\r")), np.bool_)
         self.patch_edge: Flags = table.opens_with("*** Begin Patch", "*** End Patch")
         self.fence = table.is_prose & table.opens_with("```")
         fences = np.cumsum(self.fence)
@@ -150,8 +151,10 @@ class Structure:
     def _first_fields(self) -> Indexes:
         """In a list of records written as `key: value` lines, each field needs its record's first line or heading."""
         table, firsts = self._table, np.full(len(self.blank), -1)
-        for start, passage in zip(table.starts.tolist(), table.passages, strict=True):
-            if passage.genre not in (Genre.OUTPUT, Genre.READ) or passage.heads or not _lists_fields(passage.pieces):
+        is_long = table.has_genre(Genre.OUTPUT, Genre.READ)[table.starts] & (table.sizes >= _FEWEST_FIELDS)
+        for start in table.starts[is_long].tolist():
+            passage = table.passages[table.passage[start]]
+            if passage.heads or not _lists_fields(passage.pieces):
                 continue
             first, first_key = -1, None
             for piece in range(start, start + len(passage.pieces)):
@@ -189,7 +192,7 @@ class Structure:
 def _lists_fields(pieces: Sequence[str]) -> bool:
     """Whether a sample from the middle is mostly fields, with keys that repeat."""
     middle = len(pieces) // 2
-    if len(pieces) < 8 or not any(map(_KEY.match, pieces[middle : middle + 3])):
+    if not any(map(_KEY.match, pieces[middle : middle + 3])):
         return False
     sample = pieces[max(middle - 30, 0) : middle + 30]
     keys = [found[1] or found[2] for found in map(_KEY.match, sample) if found]
