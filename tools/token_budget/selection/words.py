@@ -68,7 +68,7 @@ def flags_at(places: Sequence[int] | Indexes, size: int) -> Flags:
 def sum_by(ids: Indexes, values: Numbers | Flags, size: int) -> Numbers:
     """For each id below `size`, the sum of its values."""
     if values.dtype == np.bool_:  # Few are true, so this is quicker than making numbers of them all.
-        return np.bincount(ids.compress(values), minlength=size).astype(np.float64)
+        return np.bincount(ids.compress(values.view(np.bool_)), minlength=size).astype(np.float64)
     return np.bincount(ids, values, size).astype(np.float64, copy=False)
 
 
