@@ -4,7 +4,7 @@
 
 For names and lines, each run is cut at up to 28 points, and those that the next turns' calls use are the ones to
 predict. For the story, they are the sentences and lines that hold the quotes of labelled facts: those of
-story_labels.py, and those in FACTS_JSON, which has rows of the same form.
+story_labels.py, and those in FACTS_JSON, a list of rows like the ones that it returns.
 
 A piece's score is the exponential of a network's output, and a line's or name's is the sum over its copies. Fitting
 raises the share that goes to each one that was needed.
