@@ -337,6 +337,14 @@ def test_a_latest_output_of_records_is_cut_between_them(indent, budget_tokens):
     assert kept == [row for row in rows if row in kept]
 
 
+def test_a_latest_output_of_json_lines_is_cut_between_lines():
+    lines = [json.dumps({"id": f"u{n}", "cards": [{"no": n}, {"no": -n}]}) for n in range(900)]
+    request = SPELLINGS["openai-chat"](None, [TASK, call("users", {}, "\n".join(lines))])
+    text = compact_messages(request=request, model="gpt-4o", budget_tokens=500).request["messages"][-1]["content"]
+    [marker] = set(text.split("\n")) - set(lines)
+    assert "lines cut" in marker
+
+
 def test_a_latest_output_on_one_line_is_cut_between_words():
     request = SPELLINGS["openai-chat"](None, [TASK, run("seq", "seq", " ".join(map(str, range(10**6, 10**6 + 5_000))))])
     for budget_tokens in range(300, 310):

@@ -7,7 +7,7 @@ from token_budget.core.history import History
 from token_budget.core.transcript import Part
 
 _JSON_OPENING = re.compile(r'\s*(?:\[\s*)*\{\s*"')
-_BRACE = re.compile(r"\{|\}(?:,([ \r]*\n?)(?=\s*\{))?")
+_BRACE = re.compile(r"\{|\}(?:,?([ \r]*\n?)(?=\s*\{))?")
 
 
 def clip(history: History, part: Part, max_tokens: int, *, recallable: bool = True) -> str:
