@@ -1,7 +1,8 @@
 """Finds what a later event has overtaken, so that an old state is never shown as if it were the current one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -93,18 +94,15 @@ class States:
         is_short = table.sizes[table.passage] <= _SHORT_RESULT_LINES
         printed = ((table.genre == Genre.OUTPUT) & ~table.in_diff) | (self._is_result & is_short)
         lines = np.flatnonzero(np.bincount(table.line[printed]))
-        texts = JoinedTexts(list(map(table.lines.__getitem__, lines.tolist())))
-        lines = lines[texts.hold_any(FAILURE_WORDS) | texts.beyond_ascii()]
         reports = np.zeros(len(table.lines), np.bool_)
-        reports[lines] = [is_failure(table.lines[line]) for line in lines.tolist()]
+        reports[lines] = _matching([table.lines[line] for line in lines.tolist()], FAILURE_WORDS, is_failure)
         return reports[table.line] & printed & ~table.opens_with("Traceback ")
 
     def _test_verdicts(self) -> Flags:
         table = self._table
         found: Flags = (table.genre == Genre.OUTPUT) & (table.sizes[table.passage] - table.offset <= _VERDICT_LINES)
-        texts = JoinedTexts([table.lines[line][:200] for line in table.line[found].tolist()])
-        found[found] = texts.hold_any(_VERDICT_WORDS) | texts.beyond_ascii()
-        found[found] = [bool(_TEST_VERDICT.search(table.lines[line][:200])) for line in table.line[found].tolist()]
+        openings = [table.lines[line][:200] for line in table.line[found].tolist()]
+        found[found] = _matching(openings, _VERDICT_WORDS, _TEST_VERDICT.search)
         return found
 
     def _verdict_of_events(self) -> Indexes:
@@ -154,3 +152,11 @@ class States:
         found = np.zeros(len(table.index), np.bool_)
         found[places] = is_gone[key]
         return found
+
+
+def _matching(lines: Sequence[str], words: Sequence[str], matches: Callable[[str], object]) -> Flags:
+    """Per line, whether it matches. That test is slow, so an ASCII line gets it only if it has one of the words."""
+    joined = JoinedTexts(lines)
+    found = joined.hold_any(words) | joined.beyond_ascii()
+    found[found] = [bool(matches(line)) for line in compress(lines, found.tolist())]
+    return found
